@@ -1,0 +1,33 @@
+"""Timing, running R, and printing figures."""
+
+import json
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+
+def cpu_seconds(work: Callable[[], object], repeats: int = 5) -> float:
+    """The least processor time of a few runs, after one that compiles and warms the caches."""
+    work()
+    times = []
+    for _ in range(repeats):
+        start = time.process_time()
+        work()
+        times.append(time.process_time() - start)
+    return min(times)
+
+
+def run_r(script: str, arguments: dict[str, Any]) -> Any:
+    """Run a script of `benchmarks/r`, which reads JSON from its input and writes JSON."""
+    command = ["Rscript", str(Path(__file__).parent / "r" / script)]
+    finished = subprocess.run(
+        command, input=json.dumps(arguments), stdout=subprocess.PIPE, text=True, check=True
+    )
+    return json.loads(finished.stdout)
+
+
+def report(what: str, figure: str, target: str = "", met: bool = True) -> None:
+    verdict = f" (target {target}: {'met' if met else 'MISSED'})" if target else ""
+    print(f"{what}: {figure}{verdict}", flush=True)

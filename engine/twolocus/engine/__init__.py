@@ -1,0 +1,1 @@
+"""The statistics: arrays and dataclasses in and out."""
