@@ -22,6 +22,11 @@ def kernel(function: Function) -> Function:
     return _compile(function)
 
 
+def inner(function: Function) -> Function:
+    """A kernel for hot loops that creates and returns no array, and so can skip reference counting."""
+    return _compile(function, _nrt=False, fastmath={"contract"})
+
+
 def inlined(function: Function) -> Function:
     """A small kernel that is pasted into its callers, which spares the bookkeeping of array arguments."""
     return _compile(function, inline="always")
@@ -44,7 +49,7 @@ def _cache_directory(subject: Path) -> Path:
     digest = hashlib.sha256()
     for source in sorted({*ENGINE.glob("*.py"), *subject.glob("*.py")}):
         text = source.read_bytes()
-        if b"@kernel" in text or b"@inlined" in text:
+        if b"engine.compiled" in text:
             digest.update(text)
     return _cache_root() / f"{subject.name}-{digest.hexdigest()[:16]}"
 

@@ -1,0 +1,1 @@
+"""Allelic-penetrance models of a binary trait (Sepúlveda et al., Heredity, 2007)."""

@@ -1,0 +1,246 @@
+"""Maximum likelihood for any allelic model: damped Newton steps in the unit box, from several starts.
+
+Cells here are ordered by copies of the acting alleles, and `theta` is (p_A, q_A, p_B, q_B, p_ext).
+The paper's EM reaches the same optima, but crawls on the boundaries, where most estimates lie.
+"""
+
+import math
+
+import numpy as np
+
+from twolocus.engine.arrays import Floats
+from twolocus.engine.compiled import inlined, inner, kernel
+from twolocus.engine.penetrance.likelihood import deviance_of, surprise
+
+Triple = tuple[float, float, float]
+
+SIZE = 5
+TOLERANCE = 1e-11
+MOST_STEPS = 200
+MOST_TURNS = 6
+
+
+@inlined
+def _expressed(copies: int, p: float, q: float) -> tuple[Triple, Triple, Triple, Triple, Triple]:
+    """The chances that 0, 1 or 2 copies express; then their derivatives by p, q, pp and pq."""
+    zero = (0.0, 0.0, 0.0)
+    if copies == 0:
+        return (1.0, 0.0, 0.0), zero, zero, zero, zero
+    if copies == 1:
+        return (1 - p * (1 - q), p * (1 - q), 0.0), (q - 1, 1 - q, 0.0), (p, -p, 0.0), zero, (1.0, -1.0, 0.0)
+    chances = ((1 - p) * (1 - p), 2 * p * (1 - p), p * p)
+    return chances, (2 * p - 2, 2 - 4 * p, 2 * p), zero, (2.0, -4.0, 2.0), zero
+
+
+@inlined
+def _dot(u: Triple, v: Triple) -> float:
+    return u[0] * v[0] + u[1] * v[1] + u[2] * v[2]
+
+
+@inlined
+def _through(rule: Floats, u: Triple) -> Triple:
+    return (
+        _dot(u, (rule[0, 0], rule[1, 0], rule[2, 0])),
+        _dot(u, (rule[0, 1], rule[1, 1], rule[2, 1])),
+        _dot(u, (rule[0, 2], rule[1, 2], rule[2, 2])),
+    )
+
+
+@kernel
+def internal_penetrances(rule: Floats, theta: Floats) -> Floats:
+    internal = np.empty(9)
+    for i in range(3):
+        a = _through(rule, _expressed(i, theta[0], theta[1])[0])
+        for j in range(3):
+            internal[3 * i + j] = min(1.0, _dot(a, _expressed(j, theta[2], theta[3])[0]))
+    return internal
+
+
+@inner
+def _loss(rule: Floats, theta: Floats, affected: Floats, total: Floats) -> float:
+    loss, external = 0.0, theta[4]
+    for i in range(3):
+        a = _through(rule, _expressed(i, theta[0], theta[1])[0])
+        for j in range(3):
+            cell = 3 * i + j
+            internal = _dot(a, _expressed(j, theta[2], theta[3])[0])
+            loss += surprise(affected[cell], external + (1 - external) * internal)
+            loss += surprise(total[cell] - affected[cell], (1 - external) * (1 - internal))
+    return loss
+
+
+@inner
+def _differentiate(rule: Floats, theta: Floats, affected: Floats, total: Floats, out: Floats) -> None:
+    """Rows 0-4 of `out` get the loss's Hessian, row 5 its gradient, row 6 a positive scale for damping."""
+    for k in range(7):
+        for m in range(SIZE):
+            out[k, m] = 0.0
+    external = theta[4]
+    rest = 1 - external
+    for i in range(3):
+        chances, by_p, by_q, by_pp, by_pq = _expressed(i, theta[0], theta[1])
+        a, a_p, a_q = _through(rule, chances), _through(rule, by_p), _through(rule, by_q)
+        a_pp, a_pq = _through(rule, by_pp), _through(rule, by_pq)
+        for j in range(3):
+            b, b_p, b_q, b_pp, b_pq = _expressed(j, theta[2], theta[3])
+            internal = _dot(a, b)
+            sick, healthy = affected[3 * i + j], total[3 * i + j] - affected[3 * i + j]
+            over_p = 1 / (external + rest * internal) if sick else 0.0
+            over_q = 1 / (rest * (1 - internal)) if healthy else 0.0
+            slope = healthy * over_q - sick * over_p
+            bend = healthy * over_q * over_q + sick * over_p * over_p
+
+            inner = (_dot(a_p, b), _dot(a_q, b), _dot(a, b_p), _dot(a, b_q))
+            outer = (rest * inner[0], rest * inner[1], rest * inner[2], rest * inner[3], 1 - internal)
+            for k in range(SIZE):
+                out[5, k] += slope * outer[k]
+                out[6, k] += (bend + abs(slope)) * outer[k] * outer[k] + 1e-3 * abs(slope)
+                for m in range(k + 1):
+                    out[k, m] += bend * outer[k] * outer[m]
+            for k in range(4):
+                out[4, k] -= slope * inner[k]
+            slope *= rest
+            out[0, 0] += slope * _dot(a_pp, b)
+            out[1, 0] += slope * _dot(a_pq, b)
+            out[2, 0] += slope * _dot(a_p, b_p)
+            out[2, 1] += slope * _dot(a_q, b_p)
+            out[2, 2] += slope * _dot(a, b_pp)
+            out[3, 0] += slope * _dot(a_p, b_q)
+            out[3, 1] += slope * _dot(a_q, b_q)
+            out[3, 2] += slope * _dot(a, b_pq)
+    for k in range(SIZE):
+        for m in range(k):
+            out[m, k] = out[k, m]
+
+
+@inner
+def _solve(matrix: Floats, vector: Floats) -> bool:
+    """Solve a symmetric system in place from its lower triangle, by LDLᵀ.
+
+    An unknown whose pivot vanishes depends on the others and gets 0. False if a pivot is negative.
+    """
+    for j in range(SIZE):
+        diagonal = pivot = matrix[j, j]
+        for k in range(j):
+            pivot -= matrix[j, k] * matrix[k, j]
+        if pivot < -1e-9 * abs(diagonal):
+            return False
+        inverse = 1 / pivot if pivot > 1e-14 * diagonal else 0.0
+        matrix[j, j] = inverse
+        for i in range(j + 1, SIZE):
+            entry = matrix[i, j]
+            for k in range(j):
+                entry -= matrix[i, k] * matrix[k, j]
+            matrix[j, i] = entry
+            matrix[i, j] = entry * inverse
+            vector[i] -= matrix[i, j] * vector[j]
+    for j in range(SIZE - 1, -1, -1):
+        vector[j] *= matrix[j, j]
+        for i in range(j + 1, SIZE):
+            vector[j] -= matrix[i, j] * vector[i]
+    return True
+
+
+@inner
+def _propose(
+    theta: Floats, bounds: Floats, slopes: Floats, damping: float, work: Floats, trial: Floats
+) -> bool:
+    """A damped Newton step into `trial`. A slot that would leave the box stays on its wall."""
+    held = 0
+    for k in range(SIZE):
+        trial[k] = theta[k]
+        if (theta[k] <= bounds[0, k] and slopes[5, k] >= 0) or (
+            theta[k] >= bounds[1, k] and slopes[5, k] <= 0
+        ):
+            held |= 1 << k
+    step = work[5]
+    while True:
+        for k in range(SIZE):
+            step[k] = -slopes[5, k]
+            for m in range(SIZE):
+                step[k] -= slopes[k, m] * (trial[m] - theta[m])
+                work[k, m] = 0.0 if held & (1 << k | 1 << m) else slopes[k, m]
+            if not held & 1 << k:
+                work[k, k] += damping * slopes[6, k]
+        if not _solve(work, step):
+            return False
+        first, reach = -1, 1.0
+        for k in range(SIZE):
+            room = bounds[int(step[k] > 0), k] - theta[k]
+            if abs(room) < reach * abs(step[k]):
+                first, reach = k, room / step[k]
+        if first < 0:
+            for k in range(SIZE):
+                trial[k] += step[k]
+            return True
+        held |= 1 << first
+        trial[first] = bounds[int(step[first] > 0), first]
+
+
+@inner
+def _turn_idle_slots(theta: Floats, bounds: Floats, slopes: Floats) -> bool:
+    """Where p is 0 other slots have no effect, yet they decide whether raising p pays. Turn them so it may."""
+    for p in (0, 2):
+        for k in range(4):
+            idle = k != p and slopes[5, k] == 0 and slopes[k, k] == 0
+            wall = bounds[int(slopes[p, k] < 0), k]
+            if theta[p] == 0 and idle and slopes[p, k] != 0 and theta[k] != wall:
+                theta[k] = wall
+                return True
+    return False
+
+
+@inner
+def _descend(
+    rule: Floats, bounds: Floats, affected: Floats, total: Floats, theta: Floats, work: Floats
+) -> float:
+    """Move `theta` to a local optimum, and return its loss."""
+    slopes, trial = work[6:13], work[13]
+    loss = _loss(rule, theta, affected, total)
+    if loss == math.inf:
+        return loss
+    damping, turns = 0.1, 0
+    _differentiate(rule, theta, affected, total, slopes)
+    for _ in range(MOST_STEPS):
+        if _propose(theta, bounds, slopes, damping, work, trial):
+            gain = 0.0
+            for k in range(SIZE):
+                gain += abs(slopes[5, k] * (theta[k] - trial[k]))
+            if gain < TOLERANCE + 1e-15 * loss:
+                turns += 1
+                if turns > MOST_TURNS or not _turn_idle_slots(theta, bounds, slopes):
+                    break
+                _differentiate(rule, theta, affected, total, slopes)
+                continue
+            trial_loss = _loss(rule, trial, affected, total)
+            if trial_loss < loss:
+                loss = trial_loss
+                for k in range(SIZE):
+                    theta[k] = trial[k]
+                damping *= 0.1
+                _differentiate(rule, theta, affected, total, slopes)
+                continue
+        damping = max(8 * damping, 1e-6)
+    return loss
+
+
+@kernel
+def fit_tables(
+    rule: Floats, bounds: Floats, starts: Floats, affected: Floats, total: Floats
+) -> tuple[Floats, Floats]:
+    """The least deviance of each table (a row), and where it lies. A start's p_ext is a share of the mean."""
+    deviances, optima = np.empty(len(affected)), np.zeros((len(affected), SIZE))
+    theta, work = np.empty(SIZE), np.empty((14, SIZE))
+    for table in range(len(affected)):
+        mean = (affected[table].sum() + 0.5) / (total[table].sum() + 1)
+        least = math.inf
+        for start in starts:
+            for k in range(SIZE):
+                theta[k] = min(max(start[k] * (mean if k == 4 else 1.0), bounds[0, k]), bounds[1, k])
+            loss = _descend(rule, bounds, affected[table], total[table], theta, work)
+            if loss < least:
+                least = loss
+                for k in range(SIZE):
+                    optima[table, k] = theta[k]
+        deviances[table] = deviance_of(least, affected[table], total[table])
+    return deviances, optima

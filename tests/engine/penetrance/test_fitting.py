@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.engine.penetrance import definitions as slow
+from twolocus.engine.errors import NoAnswerError
+from twolocus.engine.penetrance.counts import Counts
+from twolocus.engine.penetrance.fitting import best_fit, fit_tables, penetrance_table, penetrances
+from twolocus.engine.penetrance.models import CLASSICAL_NAMES, catalogue, model_named
+
+MODELS = catalogue(1) | catalogue(2)
+ALLELIC_NAMES = [name for name in MODELS if name not in CLASSICAL_NAMES]
+
+cells = st.integers(0, 40).flatmap(lambda total: st.tuples(st.integers(0, total), st.just(total)))
+tables = (
+    st.lists(cells, min_size=9, max_size=9).map(np.array).filter(np.any).map(lambda t: t.T.reshape(2, 3, 3))
+)
+
+
+def least(name, table):
+    return best_fit(MODELS[name], Counts.of(*table)).deviance
+
+
+def test_the_catalogue_is_whole():
+    families = [model.family for model in MODELS.values()]
+    expected = {"one_locus": 4, "independent": 16, "inhibition": 32, "cumulative": 16, "classical": 5}
+    assert {family: families.count(family) for family in families} == expected
+
+
+@pytest.mark.parametrize("name", ALLELIC_NAMES)
+def test_an_allelic_fit_is_attained_and_no_slow_search_beats_it(name):
+    """68 models on 50 tables each, 3,400 in all."""
+    model, rough = MODELS[name], slow.rough_tables(50, seed=ALLELIC_NAMES.index(name))
+    affected, total = np.array([[counts.affected, counts.total] for counts in rough]).swapaxes(0, 1)
+    optima = [best_fit(model, counts) for counts in rough]
+    ours = np.array([optimum.deviance for optimum in optima])
+    theta = [[o.slots[model.slots[p]] if p in model.slots else 0.5 for p in slow.PARAMETERS] for o in optima]
+    attained = slow.deviance(slow.penetrances(slow.shows_phenotype(name), np.array(theta)), affected, total)
+    assert ours == pytest.approx(attained, abs=1e-6)
+    assert np.all(ours <= slow.em_search(name, affected, total) + 1e-6)
+
+
+@pytest.mark.parametrize("name", CLASSICAL_NAMES)
+def test_a_classical_fit_is_attained_and_no_general_optimiser_beats_it(name):
+    agreed = 0
+    for counts in slow.rough_tables(60, seed=1):
+        optimum = best_fit(MODELS[name], counts)
+        fitted = np.nan_to_num(penetrances(MODELS[name], optimum.slots, counts.occupied))
+        assert optimum.deviance == pytest.approx(
+            slow.deviance(fitted, counts.affected, counts.total), abs=1e-6
+        )
+        theirs = slow.classical_search(name, counts)
+        assert optimum.deviance <= theirs + 1e-6 + 1e-10 * counts.total.sum()
+        agreed += optimum.deviance > theirs - 1e-3
+    assert agreed >= 45
+
+
+@pytest.mark.parametrize(
+    "name", [*CLASSICAL_NAMES, "IM(a2c/b1i)", "IM(A1i/B2c)", "CAM2(a1/b2)", "CAM3(a2/b2)"]
+)
+def test_the_quick_search_of_the_bootstrap_rarely_misses(name):
+    rough = slow.rough_tables(400, seed=2)
+    quick, _ = fit_tables(
+        MODELS[name], np.array([c.affected for c in rough]), np.array([c.total for c in rough])
+    )
+    wide = np.array([best_fit(MODELS[name], counts).deviance for counts in rough])
+    assert np.isfinite(quick).all()
+    assert np.mean(quick > wide + 1e-5) <= 0.005
+
+
+@given(tables, st.sampled_from([name for name in MODELS if name.startswith("IAM")]))
+def test_no_independent_action_model_beats_heterogeneity(table, name):
+    assert least("heterogeneity", table) <= least(name, table) + 1e-7
+
+
+@given(tables)
+def test_cam1_is_the_dominant_independent_action_model(table):
+    assert least("CAM1(a2/b1)", table) == pytest.approx(least("IAM(A2/B1)", table), abs=1e-7)
+
+
+@given(tables)
+def test_relabelling_alleles_or_swapping_loci_only_renames_models(table):
+    reference = pytest.approx(least("IM(a2c/B1i)", table), abs=1e-7)
+    assert least("IM(a1c/B1i)", table[:, ::-1]) == reference
+    assert least("IM(A1i/b2c)", table.swapaxes(1, 2)) == reference
+
+
+def test_a_penetrance_table_needs_exactly_the_model_s_parameters():
+    table = penetrance_table(MODELS["CAM3(a2/b2)"], {"p_a2": 1, "p_b2": 1, "p_ext": 0})
+    assert table.tolist() == [[0, 0, 0], [0, 0, 1], [0, 1, 1]]
+    with pytest.raises(NoAnswerError, match="needs a value for p_b2"):
+        penetrance_table(MODELS["CAM3(a2/b2)"], {"p_a2": 1, "p_ext": 0})
+    with pytest.raises(NoAnswerError, match="not p_a1"):
+        penetrance_table(MODELS["CAM3(a2/b2)"], {"p_a1": 1})
+
+
+def test_unknown_names_say_why():
+    with pytest.raises(NoAnswerError, match="model of one locus"):
+        model_named("dominant(A2)", loci=2)
+    with pytest.raises(NoAnswerError, match="no model named"):
+        model_named("IAM(A3/b1)")
