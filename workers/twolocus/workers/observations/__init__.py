@@ -1,0 +1,1 @@
+"""From cells, samples or columns to coded genotypes, a trait and covariates."""

@@ -1,0 +1,1 @@
+"""From uploaded files to named columns, one row a sample."""

@@ -1,0 +1,99 @@
+"""Delimited text, in any common encoding and with any common separator."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+import charset_normalizer
+
+from twolocus.workers import limits
+from twolocus.workers.errors import InputError, TooLargeError
+from twolocus.workers.tables.grid import Grid, NumberedRow, build_grid
+from twolocus.workers.tables.table import UploadedFile
+
+SPACES = " "
+SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": SPACES}
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp932", "gb18030"]
+SAMPLE_LINES = 200
+NOT_TEXT = "This is neither text nor a format that twolocus reads."
+
+
+def _decoded(file: UploadedFile) -> charset_normalizer.CharsetMatch:
+    if (text := charset_normalizer.from_path(file.path, cp_isolation=ENCODINGS, threshold=1).best()) is None:
+        raise InputError(NOT_TEXT, file=file.name)
+    return text
+
+
+def read_text(file: UploadedFile) -> str:
+    return str(_decoded(file))
+
+
+def read_lines(file: UploadedFile) -> Iterator[str]:
+    with file.path.open(encoding=_decoded(file).encoding, newline="") as stream:
+        for number, line in enumerate(iter(lambda: stream.readline(limits.LINE_CHARACTERS), ""), 1):
+            if len(line) == limits.LINE_CHARACTERS:
+                raise TooLargeError(f"{file.name} has a line of over {limits.LINE_CHARACTERS:,} characters.")
+            if "\0" in line:
+                raise InputError(NOT_TEXT, file=file.name, row=number)
+            yield line.removeprefix("\ufeff")
+
+
+def read_grid(file: UploadedFile, separator: str | None = None, cells_per_value: int = 1) -> tuple[Grid, str]:
+    """The grid, and the separator that was used."""
+    lines = read_lines(file)
+    head = list(islice(lines, SAMPLE_LINES))
+    if head and (excel_hint := re.fullmatch(r'"?sep=(.)"?\s*', head[0])):
+        separator, head[0] = separator or excel_hint[1], ""
+    separator = separator or _find_separator(file, head)
+    return build_grid(file.name, _rows(file, chain(head, lines), separator), cells_per_value), separator
+
+
+def _find_separator(file: UploadedFile, head: list[str]) -> str:
+    """The first that parts nearly as many lines as any other does, unless spaces part them more evenly."""
+    lines = [line for line in head if line.strip() and not line.startswith("#")]
+    lines = lines[len(lines) // 4 :] if len(lines) > 40 else lines
+    widths = {}
+    for separator in SEPARATORS.values():
+        try:
+            widths[separator] = [len(row) for _, row in _rows(file, lines, separator) if len(row) > 1]
+        except InputError:
+            widths[separator] = [line.count(separator) + 1 for line in lines if separator in line]
+    by_spaces = widths.pop(SPACES)
+    most = max(map(len, widths.values()))
+    best = next(separator for separator, found in widths.items() if len(found) >= 0.8 * most)
+    (width, evenly), (width_by_spaces, evenly_by_spaces) = (
+        max(Counter(found).items(), key=lambda pair: pair[::-1], default=(1, 0))
+        for found in (widths[best], by_spaces)
+    )
+    return SPACES if evenly_by_spaces > evenly and width_by_spaces > width else best
+
+
+def _rows(file: UploadedFile, lines: Iterable[str], separator: str) -> Iterator[NumberedRow]:
+    number = 0
+    try:
+        if separator == SPACES:
+            for number, line in enumerate(lines, 1):
+                yield number, _split_quoted(line) if '"' in line else line.split()
+            return
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        for row in reader:
+            if reader.line_num > number + 1 and _swallowed_rows(row, separator):
+                raise csv.Error
+            yield number + 1, row
+            number = reader.line_num
+    except csv.Error:
+        raise InputError("A quote opens here and is not closed.", file=file.name, row=number + 1) from None
+
+
+def _split_quoted(line: str) -> list[str]:
+    return [quoted or bare for quoted, bare in re.findall(r'"([^"]*)"|(\S+)', line)]
+
+
+def _swallowed_rows(row: list[str], separator: str) -> bool:
+    """A cell may span lines, but then they do not each look like a row of the table."""
+    later_lines = [line for cell in row for line in cell.splitlines()[1:]]
+    return any(line.count(separator) >= max(2, len(row) - 1) for line in later_lines) or row[-1].endswith(
+        "\n"
+    )

@@ -1,0 +1,21 @@
+"""What a caller can say about an upload, where the files alone leave a doubt."""
+
+from typing import Literal
+
+from pydantic import PositiveInt
+
+from twolocus.workers.schema import Label, RequestModel
+
+
+class UploadOptions(RequestModel):
+    name: Label | None = None
+    """Your own name for the dataset."""
+    sheet: Label | None = None
+    """The sheet of a workbook, by name or by number from 1. Needed if several sheets hold tables."""
+    id_column: Label | None = None
+    """The column of sample ids, if its name is not a usual one such as id, IID or sample."""
+    ignore_ids: bool = False
+    """Treat each row of a single table as its own sample, although ids repeat."""
+    header_row: PositiveInt | None = None
+    """The row that names the columns, counted from 1."""
+    separator: Literal["comma", "semicolon", "tab", "pipe", "space"] | None = None
