@@ -1,10 +1,12 @@
 """The one way a function becomes machine code."""
 
+import fcntl
 import hashlib
 import inspect
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -32,6 +34,14 @@ def inlined(function: Function) -> Function:
     return _compile(function, inline="always")
 
 
+@contextmanager
+def compile_lock(name: str) -> Iterator[None]:
+    """Lets one process compile while the others wait, and then load its work from the cache."""
+    with (_cache_root() / f"{name}.lock").open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
 def _compile(function: Function, **options: object) -> Function:
     directory_before = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(_cache_directory(Path(inspect.getfile(function)).parent))
@@ -57,8 +67,6 @@ def _cache_directory(subject: Path) -> Path:
 @cache
 def _cache_root() -> Path:
     root = Path(os.environ.get("TWOLOCUS_CACHE_DIR") or user_cache_path("twolocus")) / "kernels"
-    try:
+    with suppress(OSError):
         root.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return Path(tempfile.mkdtemp(prefix="twolocus-kernels-"))
-    return root
+    return root if os.access(root, os.W_OK) else Path(tempfile.mkdtemp(prefix="twolocus-kernels-"))

@@ -1,0 +1,1 @@
+"""Each analysis as a job: its request, its result, and its chunks."""

@@ -1,0 +1,1 @@
+"""Allelic-penetrance models as a job."""

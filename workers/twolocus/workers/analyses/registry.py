@@ -1,0 +1,19 @@
+"""Every kind of job."""
+
+from typing import Any
+
+from twolocus.engine.compiled import compile_lock
+from twolocus.workers.analyses.definition import Analysis
+from twolocus.workers.analyses.penetrance.job import PENETRANCE_FIT
+
+_ALL: list[Analysis[Any, Any, Any, Any]] = [
+    PENETRANCE_FIT,
+]
+
+ANALYSES = {analysis.kind: analysis for analysis in _ALL}
+
+
+def compile_kernels() -> None:
+    for analysis in _ALL:
+        with compile_lock(analysis.kind):
+            analysis.warm_up()

@@ -1,0 +1,38 @@
+"""Dataclasses, models and arrays as compressed bytes. Nothing here can run code, unlike a pickle."""
+
+import io
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+import zstandard
+from pydantic import BaseModel
+
+Value = TypeVar("Value")
+
+
+def pack(value: object) -> bytes:
+    return zstandard.compress(msgspec.msgpack.encode(value, enc_hook=_encode))
+
+
+def unpack(packed: bytes, kind: type[Value]) -> Value:
+    return msgspec.msgpack.decode(zstandard.decompress(packed), type=kind, dec_hook=_decode)
+
+
+def _encode(value: object) -> object:
+    if isinstance(value, np.ndarray):
+        np.save(buffer := io.BytesIO(), value, allow_pickle=False)
+        return buffer.getvalue()
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json", exclude_unset=True)
+    raise NotImplementedError(f"{type(value)} cannot be stored")
+
+
+def _decode(kind: type, value: Any) -> object:
+    if isinstance(value, bytes):
+        return np.load(io.BytesIO(value), allow_pickle=False)
+    if issubclass(kind, BaseModel):
+        return kind.model_validate(value)
+    raise NotImplementedError(f"{kind} cannot be loaded")

@@ -1,0 +1,50 @@
+"""The Celery worker. Each of its pool processes imports this module afresh."""
+
+import os
+import socket
+from functools import cache
+
+from celery import signals
+
+from twolocus.workers.analyses.registry import compile_kernels
+from twolocus.workers.logs import configure_logs
+from twolocus.workers.queue.broker import RUN_TASK, create_celery, publish
+from twolocus.workers.queue.periodic import repeat
+from twolocus.workers.queue.runner import Runner
+from twolocus.workers.settings import Settings
+
+settings = Settings()
+celery = create_celery(settings)
+
+
+@cache
+def _runner() -> Runner:
+    return Runner(settings, celery)
+
+
+@celery.task(name=RUN_TASK)
+def run(task: str) -> None:
+    _runner().run(task)
+
+
+@signals.setup_logging.connect
+def _set_up_logs(**_: object) -> None:
+    configure_logs(settings)
+
+
+@signals.worker_process_init.connect
+def _get_ready(**_: object) -> None:
+    configure_logs(settings)
+    compile_kernels()
+    tasks, name = _runner().tasks, f"{socket.gethostname()}:{os.getpid()}"
+
+    def announce_and_sweep() -> None:
+        tasks.announce(name)
+        publish(celery, tasks.sweep())
+
+    repeat(announce_and_sweep, min(1, settings.lease_seconds / 5))
+
+
+def main() -> None:
+    quiet = ["--without-mingle", "--without-gossip", "--without-heartbeat"]
+    celery.start(["--quiet", "worker", f"--concurrency={settings.processes}", *quiet])

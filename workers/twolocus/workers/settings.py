@@ -1,0 +1,30 @@
+"""What the operator can set, each as a `TWOLOCUS_*` variable."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+from platformdirs import user_cache_path, user_data_path
+from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="TWOLOCUS_", env_ignore_empty=True, hide_input_in_errors=True
+    )
+
+    redis_url: SecretStr | None = None
+    api_keys: SecretStr | None = None
+    data_dir: Path = user_data_path("twolocus")
+    cache_dir: Path = user_cache_path("twolocus")
+    processes: PositiveInt = Field(default_factory=_cores)
+    lease_seconds: PositiveFloat = 10
+    chunk_seconds: PositiveInt = 600
+    max_store_size: ByteSize = ByteSize(4 * 2**30)
+    max_unfinished_jobs: PositiveInt = 1000
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
