@@ -1,0 +1,54 @@
+"""The application."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+
+from twolocus.service.access import Access
+from twolocus.service.backend import Backend
+from twolocus.service.gate import Gate
+from twolocus.service.problems import install_handlers
+from twolocus.service.routes import datasets, jobs, models, status
+from twolocus.service.routes.analyses import analysis_router
+from twolocus.service.specification import specification
+from twolocus.workers.analyses.registry import ANALYSES
+from twolocus.workers.queue.broker import publish
+from twolocus.workers.queue.periodic import repeat
+from twolocus.workers.settings import Settings
+
+DESCRIPTION = (
+    "How two loci act together on a trait. Post an analysis, then poll its job or add `?wait=60`. "
+    "Absent values are left out of replies, and errors are RFC 9457 problem documents."
+)
+
+
+def create_app(settings: Settings) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        app.state.backend = backend = Backend.connect(settings)
+        # Workers sweep too, but a task that kills them all must still be counted.
+        sweeping = repeat(lambda: publish(backend.celery, backend.tasks.sweep()), 1)
+        yield
+        sweeping.set()
+
+    app = FastAPIOffline(
+        title="twolocus",
+        version=version("twolocus"),
+        description=DESCRIPTION,
+        lifespan=lifespan,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
+    )
+    analyses = map(analysis_router, ANALYSES.values())
+    for router in (*analyses, models.router, datasets.router, jobs.router, status.router):
+        app.include_router(router)
+    install_handlers(app)
+    app.add_middleware(Gate, access=Access(settings))
+    app.openapi = cache(lambda: specification(app))  # type: ignore[method-assign]
+    return app

@@ -1,0 +1,89 @@
+"""Commands that run the service."""
+
+import json
+import socket
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from pydantic import ValidationError
+
+from twolocus.service.access import Access
+from twolocus.workers.errors import StartError
+from twolocus.workers.logs import configure_logs
+from twolocus.workers.settings import Settings
+from twolocus.workers.store.connection import check_store, connect
+
+Host = Annotated[
+    str, typer.Option(envvar="TWOLOCUS_HOST", help="Any address but loopback needs TWOLOCUS_API_KEYS.")
+]
+Port = Annotated[int, typer.Option(envvar="TWOLOCUS_PORT", min=0, max=65535, help="0 picks a free one.")]
+DataDir = Annotated[Path | None, typer.Option(help="Where the embedded Redis keeps jobs and datasets.")]
+
+commands = typer.Typer()
+
+
+def read_settings(**overrides: Any) -> Settings:
+    try:
+        settings = Settings(**{name: value for name, value in overrides.items() if value is not None})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise StartError(f"TWOLOCUS_{str(fault['loc'][0]).upper()}: {fault['msg']}") from None
+    configure_logs(settings)
+    return settings
+
+
+@commands.command()
+def serve(host: Host = "127.0.0.1", port: Port = 8000, data_dir: DataDir = None) -> None:
+    """Run everything: the API, the workers and, without TWOLOCUS_REDIS_URL, a Redis server."""
+    from twolocus.service.launch import supervisor
+
+    settings = read_settings(data_dir=data_dir)
+    Access(settings).require_safe_address(host)
+    supervisor.serve(settings, host, port)
+
+
+@commands.command()
+def api(
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
+    descriptor: Annotated[int | None, typer.Option(hidden=True)] = None,
+) -> None:
+    """Run the API alone, against TWOLOCUS_REDIS_URL."""
+    import uvicorn
+
+    from twolocus.service.app import create_app
+    from twolocus.service.launch.supervisor import listen
+
+    settings = read_settings()
+    Access(settings).require_safe_address(host)
+    if descriptor is None:
+        check_store(connect(settings))
+    listener = listen(host, port) if descriptor is None else socket.socket(fileno=descriptor)
+    # Java's HTTP client fails every POST against httptools.
+    config = uvicorn.Config(
+        create_app(settings),
+        http="h11",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=2,
+    )
+    uvicorn.Server(config).run([listener])
+
+
+@commands.command()
+def worker() -> None:
+    """Run workers alone, one process a core, against TWOLOCUS_REDIS_URL."""
+    check_store(connect(read_settings()))
+    from twolocus.workers.queue.worker import main
+
+    main()
+
+
+@commands.command()
+def openapi() -> None:
+    """Print the OpenAPI document."""
+    from twolocus.service.app import create_app
+
+    print(json.dumps(create_app(read_settings()).openapi(), indent=1, ensure_ascii=False))

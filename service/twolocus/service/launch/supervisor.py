@@ -1,0 +1,136 @@
+"""`twolocus serve`: the API, the workers and, unless one is given, Redis."""
+
+import fcntl
+import os
+import signal
+import socket
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from urllib.parse import quote
+
+from pydantic import SecretStr
+from redis import RedisError
+
+from twolocus.service.launch.children import Child
+from twolocus.service.launch.embedded_redis import server_command
+from twolocus.workers.errors import StartError
+from twolocus.workers.settings import Settings
+from twolocus.workers.store.connection import check_store, connect, redis_url
+from twolocus.workers.store.tasks import TaskStore
+
+URL_FILE = "redis-url"
+LONGEST_SOCKET_DIRECTORY = 60
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise StartError(
+            f"Cannot listen on {host} port {port}: {error.strerror}. Choose another with --port."
+        ) from None
+    # Connections inherit this. Without it, each reply's body waits 40 ms for the headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def serve(settings: Settings, host: str, port: int) -> None:
+    stopping = threading.Event()
+    for signal_number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if (
+            signal_number != signal.SIGHUP or signal.getsignal(signal_number) != signal.SIG_IGN
+        ):  # Respects nohup.
+            signal.signal(signal_number, lambda *_: stopping.set())
+    with ExitStack() as stack:
+        children = []
+        if settings.redis_url is None:
+            settings, server = stack.enter_context(embedded_redis(settings))
+            children.append(server)
+        redis = connect(settings)
+        check_store(redis)
+        listener = stack.enter_context(listen(host, port))
+
+        environment = os.environ | {"TWOLOCUS_REDIS_URL": redis_url(settings)}
+        twolocus, descriptor = [sys.executable, "-P", "-m", "twolocus.service"], listener.fileno()
+        api = Child(
+            "api",
+            [*twolocus, "api", "--host", host, "--descriptor", str(descriptor)],
+            environment,
+            [descriptor],
+        )
+        worker = Child("worker", [*twolocus, "worker"], environment)
+        for child in (api, worker):
+            children.append(child)
+            stack.callback(child.stop, 3)
+        stack.callback(api.ask_to_stop)
+        stack.callback(worker.ask_to_stop)
+
+        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        print(f"Starting on {url}. The first start compiles the kernels, which takes a minute.", flush=True)
+        tasks, ready = TaskStore(redis, settings), False
+        while not stopping.wait(0.2):
+            for child in children:
+                child.revive()
+            with suppress(RedisError):
+                if not ready and (ready := bool(tasks.count_workers())):
+                    print(f"Ready. Try {url}/docs; Ctrl-C stops everything.", flush=True)
+
+
+@contextmanager
+def embedded_redis(settings: Settings) -> Iterator[tuple[Settings, Child]]:
+    """Runs a server on the data directory, and gives settings that lead to it."""
+    data = settings.data_dir.absolute()
+    short_enough = len(os.fsencode(tempfile.gettempdir())) < LONGEST_SOCKET_DIRECTORY
+    with (
+        _locked(data) as lock,
+        tempfile.TemporaryDirectory(prefix="twolocus-", dir=None if short_enough else "/tmp") as sockets,
+    ):
+        path = Path(sockets) / "redis"
+        # The server holds the lock too, so a second one cannot start while it lives.
+        server = Child("redis", server_command(settings.cache_dir, data, path), os.environ, [lock])
+        try:
+            settings = settings.model_copy(update={"redis_url": SecretStr(f"unix://{quote(str(path))}")})
+            _wait_until_loaded(settings, server)
+            TaskStore(connect(settings), settings).forget_workers()
+            (data / URL_FILE).write_text(redis_url(settings))
+            yield settings, server
+        finally:
+            (data / URL_FILE).unlink(missing_ok=True)
+            server.ask_to_stop()
+            server.stop(30)
+
+
+def _wait_until_loaded(settings: Settings, server: Child) -> None:
+    redis = connect(settings)
+    while server.alive:
+        with suppress(RedisError):
+            redis.dbsize()
+            return
+        time.sleep(0.02)
+    raise StartError(f"The embedded Redis server stopped. {settings.data_dir / 'redis.log'} says why.")
+
+
+@contextmanager
+def _locked(data: Path) -> Iterator[int]:
+    try:
+        data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = (data / "lock").open("w")
+    except OSError as error:
+        raise StartError(f"Cannot use the data directory {data}: {error.strerror}.") from None
+    with lock:
+        for _ in range(20):  # The server of a supervisor that was just killed needs a moment to follow it.
+            with suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            time.sleep(0.05)
+        else:
+            raise StartError(
+                f"Another twolocus is already running on {data}. Stop it, or choose another --data-dir."
+            )
+        yield lock.fileno()

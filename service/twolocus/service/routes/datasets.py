@@ -1,0 +1,143 @@
+"""Uploading, describing and deleting datasets."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import anyio
+from anyio import to_process
+from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
+from starlette.datastructures import UploadFile
+
+from twolocus.service.backend import Datasets
+from twolocus.service.problems import respond
+from twolocus.service.routes.replies import LATEST, Cursor, ExactId, Limit, ReadId, json_response
+from twolocus.workers import limits
+from twolocus.workers.errors import InputError, Problem
+from twolocus.workers.schema import ReplyModel
+from twolocus.workers.tables.archives import base_name
+from twolocus.workers.tables.description import DatasetDescription, DatasetSummary
+from twolocus.workers.tables.options import UploadOptions
+from twolocus.workers.tables.table import UploadedFile
+from twolocus.workers.tables.upload import read_in_own_process
+
+READER_PROCESSES = anyio.CapacityLimiter(2)
+READER_DIED = InputError(
+    f"The reader stopped: a file is damaged, or needs over {limits.READER_MEMORY_BYTES >> 30} GiB of memory, the limit."
+)
+EXAMPLE_RECORDS = [
+    {
+        "id": f"m{i + 1}",
+        "snp1": ("AA", "AG", "GG")[i % 3],
+        "snp2": ("CC", "CT")[i % 2],
+        "status": ("case", "control")[i // 3],
+    }
+    for i in range(6)
+]
+
+router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
+
+
+class DatasetPage(ReplyModel):
+    datasets: list[DatasetSummary]
+    next_cursor: str | None = None
+
+
+def _request_body() -> dict[str, Any]:
+    files = {"type": "array", "items": {"type": "string", "format": "binary"}, "minItems": 1}
+    form = {"files": files, **UploadOptions.model_json_schema()["properties"]}
+    records = {"records": {"type": "array", "items": {"type": "object"}, "minItems": 1}}
+    return {
+        "required": True,
+        "content": {
+            "multipart/form-data": {"schema": {"type": "object", "required": ["files"], "properties": form}},
+            "application/json": {
+                "schema": {
+                    "type": "object",
+                    "title": "DatasetRecords",
+                    "required": ["records"],
+                    "properties": records,
+                },
+                "example": {"records": EXAMPLE_RECORDS},
+            },
+        },
+    }
+
+
+@router.post(
+    "", status_code=201, response_model=DatasetDescription, openapi_extra={"requestBody": _request_body()}
+)
+async def create_dataset(request: Request, datasets: Datasets) -> Response:
+    """Upload one or more files, which join by sample id, or JSON records, whose options go in the query."""
+    await run_in_threadpool(datasets.require_room)
+    with tempfile.TemporaryDirectory(prefix="twolocus-upload-") as directory:
+        scratch = Path(directory)
+        files, fields = await _receive(request, scratch)
+        options = _options(dict(request.query_params) | fields)
+        try:
+            # Another process keeps this one answering, and contains a crash in a file library.
+            read = await to_process.run_sync(
+                read_in_own_process, files, options, scratch, limiter=READER_PROCESSES
+            )
+        except anyio.BrokenWorkerProcess:
+            raise READER_DIED from None
+    if isinstance(read, Problem):
+        return respond(read)
+    dataset_id = await run_in_threadpool(datasets.add, read)
+    return json_response(
+        await run_in_threadpool(datasets.description, dataset_id), 201, f"{router.prefix}/{dataset_id}"
+    )
+
+
+async def _receive(request: Request, scratch: Path) -> tuple[list[UploadedFile], dict[str, str]]:
+    """Files are saved under numbers; their own names never touch the disk."""
+    if request.headers.get("content-type", "").lower().startswith("application/json"):
+        async with await anyio.open_file(scratch / "0", "wb") as target:
+            async for block in request.stream():
+                await target.write(block)
+        return [UploadedFile("records.json", scratch / "0")], {}
+    files, fields = [], {}
+    async with request.form(max_files=limits.FILES) as form:
+        for number, (field, value) in enumerate(form.multi_items()):
+            if isinstance(value, UploadFile) and field == "files":
+                files.append(UploadedFile(base_name(value.filename or ""), scratch / str(number)))
+                with files[-1].path.open("wb") as saved:
+                    await run_in_threadpool(shutil.copyfileobj, value.file, saved)
+            else:
+                fields[field] = str(value)
+    if not files:
+        raise InputError("Send multipart/form-data with one or more `files`, or JSON records.", "/files")
+    return files, fields
+
+
+def _options(fields: dict[str, str]) -> UploadOptions:
+    try:
+        return UploadOptions.model_validate({name: value for name, value in fields.items() if value})
+    except ValidationError as error:
+        raise RequestValidationError(
+            [found | {"loc": ("body", *found["loc"])} for found in error.errors()]
+        ) from None
+
+
+@router.get("", response_model_exclude_none=True)
+def list_datasets(datasets: Datasets, limit: Limit = 50, cursor: Cursor = None) -> DatasetPage:
+    """Your datasets, newest first and without their columns."""
+    found, following = datasets.page(cursor, limit)
+    return DatasetPage(datasets=found, next_cursor=following)
+
+
+@router.get("/{id}", response_model=DatasetDescription)
+def get_dataset(datasets: Datasets, dataset_id: ReadId) -> Response:
+    if dataset_id == LATEST:
+        dataset_id = next((newest.id for newest in datasets.page(None, 1)[0]), "")
+    return json_response(datasets.description(dataset_id))
+
+
+@router.delete("/{id}", status_code=204)
+def delete_dataset(datasets: Datasets, dataset_id: ExactId) -> None:
+    """Remove a dataset for good. Results computed from it stay; unfinished jobs on it make this a 409."""
+    datasets.delete(dataset_id)

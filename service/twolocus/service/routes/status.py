@@ -1,0 +1,73 @@
+"""About the service itself."""
+
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from twolocus.service import metrics
+from twolocus.service.backend import Shared
+from twolocus.workers import limits
+from twolocus.workers.analyses.registry import ANALYSES
+from twolocus.workers.errors import RefusalError
+from twolocus.workers.schema import ReplyModel
+from twolocus.workers.store.connection import FORMAT, store_usage
+from twolocus.workers.versions import Versions, versions
+
+router = APIRouter(tags=["service"])
+
+
+class NotReadyError(RefusalError):
+    status, code = 503, "not_ready"
+
+
+class Health(ReplyModel):
+    status: str
+
+
+class ServiceLimit(ReplyModel):
+    name: str
+    value: float
+
+
+class ServiceInfo(ReplyModel):
+    name: str
+    versions: Versions
+    store_format: int
+    workers: int
+    job_kinds: list[str]
+    limits: list[ServiceLimit]
+
+
+@router.get("/v1/service-info")
+def get_service_info(backend: Shared) -> ServiceInfo:
+    stated = {name.lower(): value for name, value in vars(limits).items() if name.isupper()}
+    stated["unfinished_jobs"] = backend.settings.max_unfinished_jobs
+    stated["store_bytes"] = store_usage(backend.redis, backend.settings)[1]
+    return ServiceInfo(
+        name="twolocus",
+        versions=versions(),
+        store_format=FORMAT,
+        workers=backend.tasks.count_workers(),
+        job_kinds=list(ANALYSES),
+        limits=[ServiceLimit(name=name, value=value) for name, value in stated.items()],
+    )
+
+
+@router.get("/healthz")
+async def get_health() -> Health:
+    """200 while this process answers."""
+    return Health(status="ok")
+
+
+@router.get("/readyz")
+def get_readiness(backend: Shared) -> Health:
+    """200 once a job could run: the store answers, and a worker has its kernels compiled."""
+    if not backend.tasks.count_workers():
+        raise NotReadyError("No worker is ready yet. Jobs are accepted, and will wait for one.")
+    return Health(status="ready")
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def get_metrics(backend: Shared) -> Response:
+    """In Prometheus's text format."""
+    return Response(metrics.render(backend), media_type=CONTENT_TYPE_LATEST)

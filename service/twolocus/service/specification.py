@@ -1,0 +1,53 @@
+"""The OpenAPI document, in the plain form that client generators get right."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+from pydantic.json_schema import models_json_schema
+
+from twolocus.service.problems import MEDIA_TYPE
+from twolocus.workers.errors import Problem
+
+REFERENCE = "#/components/schemas/{model}"
+
+
+def specification(app: FastAPI) -> dict[str, Any]:
+    document = get_openapi(
+        title=app.title,
+        version=app.version,
+        description=app.description,
+        routes=app.routes,
+        separate_input_output_schemas=False,
+    )
+    components = document["components"]
+    for unused in ("HTTPValidationError", "ValidationError"):
+        del components["schemas"][unused]
+    components["schemas"] |= models_json_schema([(Problem, "validation")], ref_template=REFERENCE)[1]["$defs"]
+    components["securitySchemes"] = {"apiKey": {"type": "http", "scheme": "bearer"}}
+    document["security"] = [{"apiKey": []}, {}]
+    problem = {MEDIA_TYPE: {"schema": {"$ref": REFERENCE.format(model="Problem")}}}
+    for path in document["paths"].values():
+        for operation in path.values():
+            operation["responses"].pop("422", None)
+            operation["responses"]["default"] = {"description": "A problem document", "content": problem}
+    return dict(_plain(document))
+
+
+def _plain(node: Any) -> Any:
+    """Optional fields are absent, never null; floats are doubles; fields need no titles to name classes by."""
+    if isinstance(node, list):
+        return [_plain(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    node = {name: value if name in ("example", "examples") else _plain(value) for name, value in node.items()}
+    if {"type": "null"} in node.get("anyOf", []):
+        others = [choice for choice in node.pop("anyOf") if choice != {"type": "null"}]
+        node = (others[0] if len(others) == 1 else {"anyOf": others}) | node
+    if node.get("default", True) is None:
+        del node["default"]
+    if node.get("type") == "number":
+        node["format"] = "double"
+    if isinstance(node.get("title"), str) and "properties" not in node and "version" not in node:
+        del node["title"]
+    return node

@@ -1,0 +1,79 @@
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.running import wait_for
+from twolocus.workers.analyses.penetrance.request import LISTERIA
+
+ROUTE = "penetrance-fits"
+QUICK = LISTERIA | {"models": ["logistic"], "replicates": 0}
+ENDLESS = LISTERIA | {"replicates": 1_000_000}
+
+
+def test_a_job_is_found_at_its_location_and_among_all_jobs(client):
+    reply = client.post(f"/v1/{ROUTE}?wait=600", json=QUICK)
+    job = reply.json()
+    assert (reply.status_code, job["status"], job["done"]) == (202, "succeeded", True)
+    assert job["progress"]["completed"] == job["progress"]["total"]
+    assert client.get(reply.headers["Location"]).json() == client.get(f"/v1/jobs/{job['id']}").json() == job
+    assert client.post(f"/v1/jobs/{job['id']}/cancel").json() == job
+
+
+def test_a_small_job_overtakes_a_large_one_which_can_be_cancelled(client):
+    large = client.submit(ROUTE, ENDLESS, params={"wait": 0.1})
+    url = f"/v1/jobs/{large['id']}"
+    wait_for(lambda: client.get(url).json()["progress"]["completed"])
+    assert client.analyse(ROUTE, QUICK)["models"][0]["name"] == "logistic"
+    assert client.get(url).json()["status"] == "running"
+    cancelled = client.post(f"{url}/cancel").json()
+    assert (cancelled["status"], cancelled["done"]) == ("cancelled", True)
+    client.analyse(ROUTE, QUICK)
+    assert client.get(url).json() == cancelled
+
+
+def test_a_deleted_job_is_gone_even_if_it_was_running(client):
+    job = client.submit(ROUTE, ENDLESS | {"labels": {"fate": "deleted"}})
+    wait_for(lambda: client.get(f"/v1/jobs/{job['id']}").json()["status"] == "running")
+    assert client.delete(f"/v1/jobs/{job['id']}").status_code == 204
+    client.analyse(ROUTE, QUICK)
+    assert (
+        client.get(f"/v1/jobs/{job['id']}").status_code
+        == client.delete(f"/v1/jobs/{job['id']}").status_code
+        == 404
+    )
+    assert client.get("/v1/jobs", params={"label": "fate:deleted"}).json() == {"jobs": []}
+
+
+def test_the_list_pages_and_filters(client):
+    labels = [{"study": "S:1 ü", "even": i % 2 == 0} for i in range(5)]
+    ids = [client.finish(client.submit(ROUTE, QUICK | {"labels": label}))["id"] for label in labels][::-1]
+
+    def page(*more_labels, **query):
+        found = client.get("/v1/jobs", params={"label": ["study:S:1 ü", *more_labels], **query}).json()
+        return [job["id"] for job in found["jobs"]], found.get("next_cursor")
+
+    first, cursor = page(limit=3)
+    assert (first, page(limit=2, cursor=cursor)) == (ids[:3], (ids[3:], None))
+    assert page("even:true", status="succeeded", kind="penetrance_fit") == (ids[::2], None)
+    assert page(status="failed") == page(kind="other") == ([], None)
+
+
+def test_an_idempotency_key_gives_one_job_even_in_a_race(client):
+    body, headers = {"cells": LISTERIA["cells"], "models": ["logistic"]}, {"Idempotency-Key": "race"}
+    with ThreadPoolExecutor(8) as pool:
+        ids = set(pool.map(lambda _: client.submit(ROUTE, body, headers=headers)["id"], range(8)))
+    assert ids == {client.submit(ROUTE, dict(reversed(body.items())), headers=headers)["id"]}
+    assert client.post(f"/v1/{ROUTE}", json=QUICK, headers=headers).status_code == 422
+    client.delete(f"/v1/jobs/{ids.pop()}")
+    assert client.post(f"/v1/{ROUTE}", json=QUICK, headers=headers).status_code == 202
+
+
+def test_a_dataset_stays_while_a_job_needs_it(client):
+    dataset = client.upload({"t.csv": "a,b,y\n0,0,1\n1,2,0\n2,1,1\n"})
+    columns = {"a": {"column": "a"}, "b": {"column": "b"}, "trait": {"column": "y", "affected": "1"}}
+    job = client.submit(ROUTE, {"dataset_id": dataset["id"], "replicates": 1_000_000} | columns)
+    url = f"/v1/datasets/{dataset['id']}"
+    assert client.delete(url).status_code == 409
+    client.post(f"/v1/jobs/{job['id']}/cancel")
+    assert client.get(url).json() == dataset
+    assert client.get("/v1/datasets?limit=1").json()["datasets"][0]["id"] == dataset["id"]
+    assert client.delete(url).status_code == 204
+    assert client.get(url).status_code == 404
