@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -20,8 +21,9 @@ LARGE_CODES = (99, 999, 9999, 99999, 999999)
 
 
 def comparable(label: str) -> str:
-    """Equal for labels that differ only in case, spacing, or zeros after the decimal mark."""
-    return re.sub(r"^(-?\d+)[.,]0*$", r"\1", " ".join(label.casefold().replace("−", "-").split()))
+    """Equal for labels that differ only in case, width, spacing, a full stop, or zeros after the decimal mark."""
+    plain = " ".join(unicodedata.normalize("NFKC", label).casefold().replace("−", "-").split())
+    return re.sub(r"^(-?\d+)[.,]0*$|(?<=\w)\.$", r"\1", plain)
 
 
 @dataclass(frozen=True)

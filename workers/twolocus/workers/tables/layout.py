@@ -98,7 +98,7 @@ def _header_index(grid: Grid, comments: Flags) -> int:
         if (
             named >= len(like_data)
             if comments[index - 1]
-            else named > len(like_data) / 2 and like_data.mean() >= 0.5
+            else named >= len(like_data) / 2 and like_data.mean() >= 0.5
         ):
             return index - 1
     if like_data.mean() > 0.5:
@@ -116,12 +116,15 @@ def _copies_of(grid: Grid, index: int) -> Flags:
 
 
 def _footer(grid: Grid) -> Flags:
-    """Closing rows of one cell, set apart from the table by a blank row or by having no separators."""
+    """Closing rows of totals, or of one cell that a blank row or the lack of separators sets apart."""
     tail = slice(-HEAD_ROWS, None)
-    lone = np.logical_and.accumulate((np.count_nonzero(grid.cells[tail], axis=1) == 1)[::-1])[::-1]
+    totals = grid.rows(tail).first_cells_match("(?i)^((grand )?total|sum|summe|mean|average|median|sd):?$")
+    closing = np.logical_and.accumulate((totals | (np.count_nonzero(grid.cells[tail], axis=1) == 1))[::-1])[
+        ::-1
+    ]
     apart = (np.diff(grid.row_numbers[tail], prepend=0) > 1) | (grid.widths[tail] == 1)
     footer = np.zeros(len(grid.cells), dtype=np.bool_)
-    footer[tail] = np.logical_or.accumulate(lone & apart) & (grid.cells.shape[1] > 1)
+    footer[tail] = np.logical_or.accumulate(closing & (apart | totals)) & (grid.cells.shape[1] > 1)
     return footer
 
 

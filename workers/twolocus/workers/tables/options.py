@@ -18,4 +18,9 @@ class UploadOptions(RequestModel):
     """Treat each row of a single table as its own sample, although ids repeat."""
     header_row: PositiveInt | None = None
     """The row that names the columns, counted from 1."""
+    encoding: (
+        Literal["utf-8", "cp1250", "cp1251", "cp1252", "cp932", "cp949", "big5", "gb18030", "mac-roman"]
+        | None
+    ) = None
+    """Unicode and Windows-1252 are recognised; name any other."""
     separator: Literal["comma", "semicolon", "tab", "pipe", "space"] | None = None

@@ -22,6 +22,7 @@ class UploadedFile:
 
     name: str
     path: Path
+    encoding: str | None = None
 
     @property
     def suffix(self) -> str:

@@ -2,6 +2,7 @@
 
 import resource
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from twolocus.workers import limits
@@ -34,7 +35,7 @@ def read_in_own_process(
 
 def read_upload(files: list[UploadedFile], options: UploadOptions, scratch: Path) -> PackedDataset:
     unpacker = Unpacker(scratch)
-    files = [inside for file in files for inside in unpacker.unpack(file)]
+    files = [replace(inside, encoding=options.encoding) for file in files for inside in unpacker.unpack(file)]
     if not files:
         raise InputError("The upload holds no files.", "/files")
     controls = list(filter(qtl2.is_control_file, files))

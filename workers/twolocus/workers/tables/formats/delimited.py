@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
-import charset_normalizer
+import chardet
 
 from twolocus.workers import limits
 from twolocus.workers.errors import InputError, TooLargeError
@@ -15,29 +15,36 @@ from twolocus.workers.tables.table import UploadedFile
 
 SPACES = " "
 SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": SPACES}
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp932", "gb18030"]
 SAMPLE_LINES = 200
-NOT_TEXT = "This is neither text nor a format that twolocus reads."
-
-
-def _decoded(file: UploadedFile) -> charset_normalizer.CharsetMatch:
-    if (text := charset_normalizer.from_path(file.path, cp_isolation=ENCODINGS, threshold=1).best()) is None:
-        raise InputError(NOT_TEXT, file=file.name)
-    return text
-
-
-def read_text(file: UploadedFile) -> str:
-    return str(_decoded(file))
+# A few accents cannot tell one legacy code page from another, so the others are read only when named.
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+NOT_TEXT = (
+    "This is neither a format that twolocus reads nor text in Unicode or Windows-1252. Name its encoding."
+)
 
 
 def read_lines(file: UploadedFile) -> Iterator[str]:
-    with file.path.open(encoding=_decoded(file).encoding, newline="") as stream:
-        for number, line in enumerate(iter(lambda: stream.readline(limits.LINE_CHARACTERS), ""), 1):
-            if len(line) == limits.LINE_CHARACTERS:
-                raise TooLargeError(f"{file.name} has a line of over {limits.LINE_CHARACTERS:,} characters.")
-            if "\0" in line:
-                raise InputError(NOT_TEXT, file=file.name, row=number)
-            yield line.removeprefix("\ufeff")
+    size = 1 + file.path.stat().st_size
+    encoding = (
+        file.encoding
+        or chardet.detect(file.path.read_bytes(), max_bytes=size, include_encodings=ENCODINGS)["encoding"]
+    )
+    try:
+        with file.path.open(encoding=encoding or "utf-8", newline="") as stream:
+            for number, line in enumerate(iter(lambda: stream.readline(limits.LINE_CHARACTERS), ""), 1):
+                if len(line) == limits.LINE_CHARACTERS and file.suffix != ".json":
+                    raise TooLargeError(
+                        f"{file.name} has a line of over {limits.LINE_CHARACTERS:,} characters."
+                    )
+                if "\0" in line:
+                    raise InputError(NOT_TEXT, file=file.name, row=number)
+                yield line.removeprefix("\ufeff")
+    except UnicodeError:
+        raise InputError(NOT_TEXT, file=file.name) from None
+
+
+def read_text(file: UploadedFile) -> str:
+    return "".join(read_lines(file))
 
 
 def read_grid(file: UploadedFile, separator: str | None = None, cells_per_value: int = 1) -> tuple[Grid, str]:

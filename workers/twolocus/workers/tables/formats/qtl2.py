@@ -4,12 +4,13 @@ import json
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+import numpy as np
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from twolocus.workers.errors import InputError, TooLargeError
-from twolocus.workers.tables.formats.delimited import read_grid, read_text
-from twolocus.workers.tables.layout import Layout
+from twolocus.workers.tables.formats.delimited import SPACES, read_grid, read_text
+from twolocus.workers.tables.layout import find_layout
 from twolocus.workers.tables.table import Column, Table, UploadedFile, examples
 
 CONTROL_BYTES = 2**20
@@ -33,7 +34,6 @@ class Control(BaseModel):
     genotypes: dict[str, int] = {"1": 1, "2": 2, "3": 3, "4": 4, "5": 5}
     alleles: list[str] = []
     x_chr: FileNames = []
-    sep: str = Field(",", min_length=1, max_length=1)
     missing: FileNames = Field(["-", "NA"], alias="na.strings")
     comment: str = Field("#", alias="comment.char", max_length=1)
 
@@ -93,19 +93,15 @@ def _read_control(file: UploadedFile) -> Control:
 
 
 def _read_table(file: UploadedFile, control: Control, transposed: bool) -> Table:
-    grid, _ = read_grid(file, control.sep)
+    grid, separator = read_grid(file)
     if control.comment:
         grid = grid.rows(~grid.first_cells_match(rf"^\x{{{ord(control.comment):x}}}"))
     if len(grid.cells) < 2 or grid.cells.shape[1] < 2:
-        raise InputError(
-            f"There is no table here with the control file's separator {control.sep!r}.", file=file.name
-        )
-    if (uneven := grid.widths != grid.widths[0]).any():
-        message = "This row has another number of cells than the header."
-        raise InputError(message, file=file.name, row=int(grid.row_numbers[uneven.argmax()]))
-    grid = grid.transposed() if transposed else grid
-    names = ["id", *grid.texts(grid.cells[0, 1:])]
-    table = Layout(names, grid.rows(slice(1, None)), []).table("qtl2", samples_are_rows=not transposed)
+        raise InputError("There is no table of ids and values here.", file=file.name)
+    if transposed:
+        grid = grid.rows(np.count_nonzero(grid.cells, axis=1) > 1).transposed()
+    layout = find_layout(grid, int(grid.row_numbers[0]) if transposed else None, padded=separator != SPACES)
+    table = replace(layout, names=["id", *layout.names[1:]]).table("qtl2", samples_are_rows=not transposed)
     missing = set(_listed(control.missing))
     table.columns[1:] = [column.blanking(missing.__contains__) for column in table.columns[1:]]
     return replace(table, id_column="id")
@@ -114,7 +110,12 @@ def _read_table(file: UploadedFile, control: Control, transposed: bool) -> Table
 def _marker(column: Column, table: Table, control: Control, chromosome_of: dict[str, str]) -> Column:
     """Codes 1, 2 and 3 are the genotypes in order, but in inbred lines 2 is a homozygote. 4 and 5 are partial."""
     copies = {1: 0, 2: 2} if control.crosstype in INBRED_CROSSES else {1: 0, 2: 1, 3: 2}
-    if unknown := [label for label in column.labels if label and label not in control.genotypes]:
+    code_of = {label.upper(): code for label, code in control.genotypes.items()}
+    if len(code_of) == len(control.genotypes):  # Unless case is the allele, it does not matter.
+        column = replace(column, labels=[label.upper() for label in column.labels])
+    else:
+        code_of = control.genotypes
+    if unknown := [label for label in column.labels if label and label not in code_of]:
         row = None if table.rows is None else int(table.rows[column.texts().index(unknown[0])])
         message = (
             f"The control file declares the genotypes {examples(control.genotypes)}, not {unknown[0]!r}."
@@ -124,7 +125,7 @@ def _marker(column: Column, table: Table, control: Control, chromosome_of: dict[
     for label, code in reversed(control.genotypes.items()):
         if code in copies:
             genotypes[copies[code]] = label
-    codes = [control.genotypes.get(label) for label in column.labels]
+    codes = [code_of.get(label) for label in column.labels]
     return replace(
         column,
         labels=[genotypes[copies[code]] if code in copies else "" for code in codes],

@@ -32,17 +32,15 @@ def read_cross(layout: Layout) -> Table | None:
     if len(body.cells) < 3:
         return None
     markers = np.flatnonzero(body.cells[0])
-    phenotypes = slice(markers[0])
-    if (
-        not any(layout.names[phenotypes])
-        or any(layout.names[markers[-1] + 1 :])
-        or np.any(np.diff(markers) > 1)
-    ):
+    phenotypes = [index for index in np.flatnonzero(body.cells[0] == 0) if layout.names[index]]
+    if not phenotypes or not all(layout.names[index] for index in markers):
         return None
     chromosomes = body.texts(body.cells[0, markers])
     positions = read_numbers(body.texts(body.cells[1, markers]), ",")
     map_rows = (
-        2 if not body.cells[1, phenotypes].any() and np.all(np.isfinite(positions[0]) | positions[1]) else 1
+        2
+        if not body.cells[1, phenotypes].any() and np.mean(np.isfinite(positions[0]) | positions[1]) > 0.5
+        else 1
     )
     if map_rows == 1 and not all(map(CHROMOSOME.fullmatch, chromosomes)):
         return None
@@ -53,10 +51,13 @@ def read_cross(layout: Layout) -> Table | None:
         return None
 
     table = without_first_rows(layout, map_rows).table("rqtl_csv")
-    first_marker = len(table.columns) - len(markers)
-    codes = {label.upper() for column in table.columns[first_marker:] for label in column.labels}
+    chromosome_of = {layout.names[index]: name for index, name in zip(markers, chromosomes, strict=True)}
+    codes = {
+        label.upper() for column in table.columns if column.name in chromosome_of for label in column.labels
+    }
     partial = {"C", "D"} if {"A", "H"} <= codes and ("B" in codes or not codes & {"C", "D"}) else set()
-    for index, chromosome in enumerate(chromosomes, first_marker):
-        called = table.columns[index].blanking(lambda label: label.upper() in partial)
-        table.columns[index] = replace(called, chromosome=chromosome)
+    for index, column in enumerate(table.columns):
+        if column.name in chromosome_of:
+            called = column.blanking(lambda label: label.upper() in partial)
+            table.columns[index] = replace(called, chromosome=chromosome_of[column.name])
     return table

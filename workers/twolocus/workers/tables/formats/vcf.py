@@ -1,12 +1,14 @@
 """VCF, through htslib."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from cyvcf2 import VCF
 
 from twolocus.workers.errors import InputError
+from twolocus.workers.tables.formats.delimited import read_lines
 from twolocus.workers.tables.formats.markers import NO_CALL, diallelic_column, marker_name
 from twolocus.workers.tables.table import Column, Table, UploadedFile, require_size
 
@@ -14,11 +16,12 @@ MAGIC = b"##fileformat=VCF"
 
 
 def read_vcf(file: UploadedFile) -> Table:
-    variant_rows = _variant_rows(file)
+    tidied = file.path.with_suffix(".vcf")
+    variant_rows = _tidy(file, tidied)
     columns: list[Column] = []
     row = None
     try:
-        reader = VCF(str(file.path))
+        reader = VCF(str(tidied))
         columns.append(Column.of("id", reader.samples))
         for row in variant_rows:  # noqa: B007
             columns.append(_variant_column(next(reader)))
@@ -28,18 +31,21 @@ def read_vcf(file: UploadedFile) -> Table:
     return Table(file.name, "vcf", columns, id_column="id")
 
 
-def _variant_rows(file: UploadedFile) -> list[int]:
-    """A quick pass, for the limits and for rows that htslib would skip or cut short with only a warning."""
+def _tidy(file: UploadedFile, copy: Path) -> list[int]:
+    """Copy without padding, and list the variants' rows. Htslib would cut a short row off with only a warning."""
     rows: list[int] = []
     fields = 0
-    with file.path.open("rb") as stream:
-        for number, line in enumerate(stream, 1):
-            if line.startswith(b"#"):
-                fields = line.count(b"\t") + 1
-            elif line.strip():
+    with copy.open("w", encoding="utf-8") as target:
+        for number, padded in enumerate(read_lines(file), 1):
+            if not (line := padded.strip()):
+                continue
+            target.write(line + "\n")
+            if line.startswith("#"):
+                fields = line.count("\t") + 1
+            else:
                 if fields < 10:
                     break
-                if (found := line.count(b"\t") + 1) != fields:
+                if (found := line.count("\t") + 1) != fields:
                     message = f"This row has {found} tab-separated fields and the header has {fields}."
                     raise InputError(message, file=file.name, row=number)
                 rows.append(number)

@@ -1,0 +1,187 @@
+import datetime
+import gzip
+import io
+import json
+import zipfile
+
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.inputs.reading import STUDY, details, is_the_study, observe, refusal, rows, text, upload
+from twolocus.workers import limits
+
+CLEAN = text(rows())
+EUROPEAN = text(rows(), ";", "\r\n").replace(".", ",")
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, table in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in table:
+            sheet.append(row)
+    book.save(stream := io.BytesIO())
+    return stream.getvalue()
+
+
+def zipped(members):
+    with zipfile.ZipFile(stream := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return stream.getvalue()
+
+
+AS_SAVED = {
+    "tabs": text(rows(), "\t"),
+    "pipes": text(rows(), "|"),
+    "aligned": text(rows(), "   "),
+    "decimal commas": EUROPEAN,
+    "decimal commas and spaces": text(rows(), " ").replace(".", ","),
+    "quoted decimal commas": text([[f'"{cell}"'.replace(".", ",") for cell in row] for row in rows()]),
+    "old Mac": text(rows(), end="\r"),
+    "BOM": "\ufeff" + CLEAN,
+    "UTF-16": text(rows(), "\t").encode("utf-16"),
+    "Windows title": ("Kohorte März, Teil 2;;;\r\n;;;\r\n" + EUROPEAN).encode("cp1252"),
+    "Excel hint": "sep=;\n" + EUROPEAN,
+    "metadata": "Exported,2026-01-05\nOperator,lab\n\n" + CLEAN,
+    "comments": "# a, b, c, d\n" + CLEAN.replace("s05", "# checked\ns05"),
+    "commented header": "#" + CLEAN,
+    "blank rows": CLEAN.replace("\n", "\n\n,,,\n"),
+    "footer": CLEAN + "\n24 samples,,,\n",
+    "totals": CLEAN + "Total,,,240.5\n",
+    "stray spaces": text(rows(), " ,\u00a0"),
+    "trailing separators": text(rows(), end=",,\n"),
+    "empty first column": text([["", *row] for row in rows()]),
+    "unnamed column": text([[*row[:2], "x" if i else "", *row[2:]] for i, row in enumerate(rows())]),
+    "R row names": text([rows()[0][1:], *rows()[1:]], " "),
+    "repeated header": text([*rows()[:9], rows()[0], *rows()[9:]]),
+    "upper case": CLEAN.upper(),
+    "lower case": CLEAN.lower(),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "zip": zipped({"../../elsewhere/t.csv": CLEAN, "__MACOSX/._t.csv": b"\0"}),
+    "workbook": workbook(notes=[["Read me"]], data=[["Title"], [], *rows()]),
+}
+
+
+@pytest.mark.parametrize("name", AS_SAVED)
+def test_a_table_as_people_save_it_reads_like_a_clean_one(name):
+    assert is_the_study(observe(upload({"t.csv": AS_SAVED[name]})))
+
+
+@given(
+    st.sampled_from(",;\t|"), st.sampled_from(["\n", "\r\n"]), st.permutations(rows()[1:]), st.integers(0, 3)
+)
+def test_row_order_and_dialect_change_nothing(separator, end, shuffled, titles):
+    content = text([*[["A study of two loci"]] * titles, rows()[0], *shuffled], separator, end)
+    assert is_the_study(observe(upload({"t.txt": content})))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("name", ["Größe", "Åke Løv", "µg/L", "M/F‡"])
+def test_a_header_keeps_its_accents(name, encoding):
+    assert details(upload({"t.csv": CLEAN.replace("id", name, 1).encode(encoding)})).columns[0].name == name
+
+
+def test_other_code_pages_are_named():
+    for encoding, option in (("utf-8", None), ("cp932", "cp932")):
+        assert (
+            details(upload({"t.csv": CLEAN.replace("id", "体重", 1).encode(encoding)}, encoding=option))
+            .columns[0]
+            .name
+            == "体重"
+        )
+
+
+def test_json_records():
+    records = [{"id": i, "snp1": a, "snp2": b, "y": y} for i, a, b, y in STUDY]
+    assert is_the_study(observe(upload({"t.json": json.dumps(records)})))
+    assert is_the_study(observe(upload({"t.json": json.dumps({"records": records})})))
+    assert is_the_study(observe(upload({"t.jsonl": "\n".join(map(json.dumps, records))})))
+    assert "row 2" in refusal(upload, {"t.json": '[{"a": 1}, {"a": [1]}]'})
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("", "empty"),
+        ("id,snp1,y\n", "no samples"),
+        (text(rows()[1:]), "no header"),
+        (CLEAN.replace("s03,", "s03,extra,"), "row 5: This row has 5 cells"),
+        (text(rows(), " ").replace("s03 ", ""), "row 5: This row has 3 cells"),
+        (CLEAN.replace("s03", '"s03'), "row 5: A quote"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01", "neither a format"),
+        (gzip.compress(CLEAN.encode())[:-20], "cut short"),
+        (workbook(one=rows(), two=rows()), "'one', 'two' each hold a table"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
+)
+def test_what_cannot_be_read_is_named(content, words):
+    assert words in refusal(upload, {"t.csv": content})
+
+
+def test_a_sheet_is_chosen_by_name_or_number():
+    book = workbook(old=rows()[:5], new=rows())
+    assert all(is_the_study(observe(upload({"t.xlsx": book}, sheet=sheet))) for sheet in ("New", "2"))
+
+
+def test_a_diplotype_that_became_a_date_is_named():
+    table = rows(a=("2/2", datetime.datetime(2026, 1, 4), "4/41"))
+    assert "is a date" in refusal(observe, upload({"t.xlsx": workbook(data=table)}))
+
+
+def test_the_description_gives_labels_ranges_and_missing_counts():
+    packed = upload({"t.csv": "Title\nid,g,y\n1,AG,2.5\n2,./.,NA\n3,GG,-1.5\n4,,7\n"})
+    _, g, y = details(packed).columns
+    assert (g.labels, g.missing_count, y.minimum, y.maximum, y.missing_count) == (["AG", "GG"], 2, -1.5, 7, 1)
+    assert (packed.overview.format, packed.overview.sample_count) == ("delimited", 4)
+    assert "rows 1 were skipped" in details(packed).notes[0].message
+
+
+def test_files_join_by_id_and_account_for_strays():
+    genotypes = [row[:3] for row in rows()] + [["only_g", "AA", "CC"], ["twice", "AA", "CC"]]
+    traits = [
+        ["y", "Sample ID"],
+        *([row[3], row[0].upper()] for row in rows()[:0:-1]),
+        [1, "twice"],
+        [2, "twice"],
+    ]
+    packed = upload({"g.csv": text(genotypes), "p.tsv": text(traits, "\t")})
+    assert (details(packed).duplicate_ids, details(packed).files[0].unmatched_ids) == (["twice"], ["only_g"])
+    data = observe(packed)
+    assert [(e.reason, e.samples) for e in data.account.exclusions] == [
+        ("duplicate_id", ["twice", "twice"]),
+        ("unmatched_id", ["only_g"]),
+    ]
+    assert data.values.tolist() == [row[3] for row in STUDY]
+
+
+def test_files_never_join_by_position():
+    genotypes, traits = ([row[columns] for row in rows()] for columns in (slice(3), slice(3, 4)))
+    assert "join by sample id" in refusal(upload, {"g.csv": text(genotypes), "p.csv": text(traits)})
+    assert "None of its ids" in refusal(upload, {"g.csv": text(genotypes), "p.csv": "id,y\nq1,5\nq2,6\n"})
+    numbered = [
+        text([i or "", *row[part]] for i, row in enumerate(rows())) for part in (slice(1, 3), slice(3, 4))
+    ]
+    assert "join by sample id" in refusal(upload, dict(zip(("g.csv", "p.csv"), numbered, strict=True)))
+
+
+def test_different_columns_with_one_name_are_not_picked_unawares():
+    packed = upload(
+        {"g.csv": CLEAN, "p.csv": text([row[0], row[3] + "1" * bool(i)] for i, row in enumerate(rows()))}
+    )
+    assert "'y (1)', 'y (2)'" in refusal(observe, packed)
+
+
+def test_limits_are_refused(monkeypatch):
+    monkeypatch.setattr(limits, "UNPACKED_BYTES", 10_000)
+    assert "unpacks to over" in refusal(upload, {"t.gz": gzip.compress(b"a,b\n" * 5000)})
+    assert "unpacks to over" in refusal(upload, {"t.zip": zipped({"t.csv": "a,b\n" * 5000})})
+    assert "inside more than" in refusal(
+        upload, {"t.zip": zipped({"a": zipped({"b": zipped({"c": zipped({"d": "x"})})})})}
+    )
+    assert "columns" in refusal(upload, {"t.csv": "a," * 100_001})
+    monkeypatch.setattr(limits, "ROWS", 10)
+    assert "25 rows" in refusal(upload, {"t.csv": CLEAN})

@@ -1,0 +1,217 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from tests.inputs.reading import observe, refusal, text, upload
+from twolocus.workers.tables.numbers import read_numbers
+
+QUANTITATIVE = {"type": "quantitative"}
+
+
+def genotypes(labels, diallelic=False, **locus):
+    """What each label is read as, or None."""
+    samples = [{"a": label, "value": number} for number, label in enumerate(labels)]
+    data = observe(samples=samples, trait=QUANTITATIVE, a=locus, diallelic=diallelic)
+    read = dict(zip(data.values.tolist(), data.loci[0].codes.tolist(), strict=True))
+    names = range(3) if diallelic else data.account.a.genotypes
+    return [names[read[number]] if number in read else None for number in range(len(labels))]
+
+
+def column(values, trait=QUANTITATIVE, others=None, **request):
+    table = [
+        ["g", "y", "x"],
+        *(["AG", y, x] for y, x in zip(values, others or ["k"] * len(values), strict=True)),
+    ]
+    packed = upload({"t.tsv": text(table, "\t")})
+    return observe(packed, a={"column": "g"}, b=None, trait={"column": "y"} | trait, **request)
+
+
+@pytest.mark.parametrize(
+    ("labels", "copies"),
+    [
+        (["2", "1.0", "0", "NA"], [2, 1, 0, None]),
+        (["B", "h", "A", "C", "D", "-"], [2, 1, 0, None, None, None]),
+        (["aa", "aA", "Aa", "AA"], [2, 1, 1, 0]),
+        (["bb", "BB"], [2, 0]),
+        (["TT", "tg", "G/T", "G:G", "G G", "T|G"], [2, 1, 1, 0, 0, 1]),
+        (["1/1", "1|0", "0/0", "./.", "./1"], [2, 1, 0, None, None]),
+        (["BB", "BA"], [2, 1]),
+        (["22", "21", "11"], [2, 1, 0]),
+        (["-/-", "+/-", "+/+"], [2, 1, 0]),
+        (["wt/wt", "WT/ko", "KO/KO"], [2, 1, 0]),
+        (
+            ["AG", "--", "0 0", "00", "NN", "A/0", "Undetermined", "INDETERMINATE", "No Call"],
+            [1, *[None] * 8],
+        ),
+    ],
+)
+def test_diallelic_codings(labels, copies):
+    assert genotypes(labels, diallelic=True) == copies
+    assert genotypes(labels[::-1], diallelic=True) == copies[::-1]
+
+
+def test_declared_labels():
+    assert genotypes(["mut", "HET", "wt", "failed"], True, genotypes=["wt", "het", "mut"]) == [2, 1, 0, None]
+    assert genotypes(["A/-", "-/-", "AA"], True, genotypes=["A/A", "-/A", "-/-"]) == [1, 2, 0]
+    assert genotypes(["AA", "ga", "./."], True, genotypes=["G/G", "G/A", "A/A"]) == [2, 1, None]
+    assert genotypes(["3", "1", "2"], True, genotypes=[1, 2, 3]) == [2, 0, 1]
+    assert "'0' is none of" in refusal(genotypes, ["0", "1", "2"], genotypes=[1, 2, 3])
+    assert "'AT' is none of" in refusal(genotypes, ["AA", "AT"], genotypes=["AA", "AG", "GG"])
+
+
+@pytest.mark.parametrize(
+    ("label", "genotype"),
+    [
+        ("*4/*1", "*1/*4"),
+        ("CYP2D6*1/*4", "*1/*4"),
+        ("cyp2d6 *4 / CYP2D6*1", "*1/*4"),
+        ("*1/4", "*1/*4"),
+        ("*1*4", "*1/*4"),
+        ("*10/*2", "*2/*10"),
+        ("*4×2/*1", "*1/*4x2"),
+        ("*4Xn/*1", "*1/*4xN"),
+        ("*68 + *4/*1", "*1/*68+*4"),
+        ("*4.013/*1", "*1/*4.013"),
+        ("[*3+*4]/*1", "*1/[*3 + *4]"),
+        ("c.1905+1G>A (*2A)/*1", "*1/c.1905+1G>A (*2A)"),
+        ("*1/*4 or *2/*10", None),
+        ("*1/*4, *2/*10", None),
+        ("*1/*?", None),
+        ("*1/Unknown", None),
+        ("*4", None),
+    ],
+)
+def test_star_alleles(label, genotype):
+    assert genotypes([label, "*1/*1", "*2/*3"])[0] == genotype
+
+
+def test_multi_allelic_loci_are_ordered_and_their_merges_listed():
+    labels = ["*10/*2", "*4/*1", "CYP2D6*1/*4", "*2/*2", "*1/*4 or *1/*5"]
+    account = observe(samples=[{"a": a, "value": 1} for a in labels], trait=QUANTITATIVE).account
+    assert account.a.genotypes == ["*1/*4", "*2/*2", "*2/*10"]
+    assert [m.spellings for m in account.a.merges] == [["*4/*1", "CYP2D6*1/*4"], ["*10/*2"]]
+    assert [(e.reason, e.samples) for e in account.exclusions] == [("ambiguous_genotype", ["/samples/4"])]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["PM", "IM", "NM", "UM"],
+        ["A", "B", "C", "D"],
+        ["12", "21", "13", "30"],
+        ["0", "0.5", "1", "2", "3"],
+        ["Poor Metabolizer", "Normal Metabolizer"],
+        ["B (reference)/Mediterranean, Dallas", "A- 202A_376G/B (reference)"],
+    ],
+)
+def test_names_of_groups_stay_whole(labels):
+    assert genotypes(labels) == labels
+
+
+@pytest.mark.parametrize(
+    ("labels", "words"),
+    [
+        (["0", "1", "2", "-9"], "code for a missing"),
+        (["0", "1", "2", "l"], "not 0, 1 or 2"),
+        *(
+            (["2/41", "4/41", date], "is a date")
+            for date in ("4-Jan", "Jan-41", "01/04/2026", "04. Jan", "46026")
+        ),
+        (["CYP2D6*1/*4", "CYP2C9*1/*3"], "CYP2C9"),
+        (["*1/*4", "*1/*2", "see notes"], "two alleles"),
+        (["AA", "A-", "--"], "partial call or a deletion"),
+        (["GG", "gg"], "letter case"),
+    ],
+)
+def test_doubtful_genotypes_are_refused(labels, words):
+    assert words in refusal(genotypes, labels)
+
+
+@pytest.mark.parametrize("labels", [["1", "2", "3"], ["B", "H", "D"], ["AA", "AG", "AT"]])
+def test_a_diallelic_analysis_does_not_guess(labels):
+    assert repr(labels[2]) in refusal(genotypes, labels[:2] + labels, diallelic=True)
+
+
+@given(
+    st.lists(st.integers(-(10**9), 10**9), min_size=1, max_size=5), st.sampled_from([",.", ".,", " ,", "'."])
+)
+def test_grouped_digits_with_either_decimal_mark(cents, marks):
+    labels = [f"{value / 100:,.2f}".translate(str.maketrans(",.", marks)) for value in cents]
+    assert read_numbers(labels)[0].tolist() == [value / 100 for value in cents]
+
+
+def test_a_comma_before_three_digits_follows_the_other_numbers():
+    assert column(["1,234", "2,5"]).values.tolist() == [1.234, 2.5]
+    assert column(["1,234", "2.5"]).values.tolist() == [1234, 2.5]
+    assert column(["1,234", "2,345"], others=["0,5", "1"]).values.tolist() == [1.234, 2.345]
+    assert column(["1.234", "2.345"]).values.tolist() == [1.234, 2.345]
+    assert "thousands" in refusal(column, ["1,234", "2,345"])
+    assert "thousands" in refusal(column, ["1.234", "2.345"], others=["0,5", "1"])
+
+
+@pytest.mark.parametrize(
+    ("label", "words"),
+    [
+        ("-9", "code for a missing"),
+        ("9999", "code for a missing"),
+        ("<0.5", "censored"),
+        ("1.2.3", "not a number"),
+    ],
+)
+def test_a_doubtful_value_must_be_declared(label, words):
+    values = ["1.5", "2", label, "3"]
+    assert f"t.tsv, row 4, column 'y': {label!r}" in (message := refusal(column, values))
+    assert words in message
+    assert column(values, recode=[{"column": "y", "label": label}]).values.tolist() == [1.5, 2, 3]
+    assert column(values, recode=[{"column": "y", "label": label, "to": -9}]).values.tolist() == [
+        1.5,
+        2,
+        -9,
+        3,
+    ]
+
+
+def test_minus_nine_among_negative_values_is_a_value():
+    assert column(["-9", "-4.5", "3"]).values.tolist() == [-9, -4.5, 3]
+
+
+def test_statuses_and_thresholds():
+    assert column(["Case", "CONTROL", "NA", "case."], {"affected": "case"}).values.tolist() == [1, 0, 1]
+    assert column(["1.0", "0", "1"], {"affected": 1}).values.tolist() == [1, 0, 1]
+    assert column(["+", "-", "+"], {"affected": "+"}).values.tolist() == [1, 0, 1]
+    assert column(["1", "2", "3"], {"affected_below": 2}).values.tolist() == [1, 0, 0]
+    assert column(["1", "2", "3"], {"affected_above": 2}).values.tolist() == [0, 0, 1]
+    assert "'unknown' is a third status" in refusal(column, ["y", "n", "n", "unknown"], {"affected": "y"})
+    assert "third status" in refusal(column, ["y", "unsure"], {"affected": "y", "unaffected": "n"})
+    assert "No sample has the status" in refusal(column, ["1", "2"], {"affected": "case"})
+    assert "which status" in refusal(column, ["0", "1"], {"type": "binary"})
+    assert "binary or quantitative" in refusal(column, ["0", "1"], {})
+
+
+def test_transforms():
+    values = ["4", "NA", "1", "9", "4"]
+    assert column(values, {"transform": "log"}).values == pytest.approx(np.log([4, 1, 9, 4]))
+    assert column(values, {"transform": "sqrt"}).values.tolist() == [2, 1, 3, 2]
+    blom = stats.norm.ppf((np.array([2.5, 1, 4, 2.5]) - 3 / 8) / 4.25)
+    assert column(values, {"transform": "rank_normal"}).values == pytest.approx(blom)
+    assert "row 3, column 'y': '0' has no log" in refusal(column, ["1", "0"], {"transform": "log"})
+
+
+def test_covariates():
+    values, with_x = list("12345"), {"covariates": ["x"]}
+    data = column(values, others=["F", "m", "M", "", "None"], **with_x)
+    assert (data.covariate_names, data.covariates.tolist()) == (
+        ["x=F", "x=None"],
+        [[1, 0], [0, 0], [0, 0], [0, 1]],
+    )
+    assert data.account.exclusions[0].model_dump() == {
+        "reason": "missing_covariate",
+        "column": "x",
+        "count": 1,
+        "samples": ["row 5"],
+    }
+    assert column(values, others=list("11223"), **with_x).covariates.shape == (5, 1)
+    assert column(values, others=list("11223"), categorical=["x"], **with_x).covariates.shape == (5, 2)
+    assert "'>90' is a censored" in refusal(column, values, others=["40", "41", "55", "60", ">90"], **with_x)

@@ -1,0 +1,66 @@
+import gzip
+import http.client
+import json
+
+from tests.inputs.reading import STUDY, rows, text
+from tests.inputs.test_genetic_formats import BED_SET
+from twolocus.workers import limits
+
+
+def test_json_records_need_no_multipart(client):
+    records = [{"id": i, "snp1": a, "y": y} for i, a, _, y in STUDY]
+    reply = client.post("/v1/datasets?name=from+the+LIMS", json={"records": records})
+    dataset = reply.json()
+    assert (reply.status_code, dataset["name"], dataset["sample_count"]) == (201, "from the LIMS", 24)
+    assert client.get(reply.headers["Location"]).json() == dataset
+
+
+def test_a_file_set_is_analysed_and_every_sample_accounted_for(client):
+    dataset = client.upload({f"../../{name}": content for name, content in BED_SET.items()})
+    columns = {"a": {"column": "snp1"}, "b": {"column": "snp2"}, "trait": {"column": "PHENOTYPE"}}
+    result = client.analyse("penetrance-fits", {"dataset_id": dataset["id"], "replicates": 0} | columns)
+    assert (result["sample_size"], result["excluded_count"], result["input_hash"]) == (
+        12,
+        12,
+        dataset["content_hash"],
+    )
+    assert result["exclusions"][0]["samples"][:2] == ["s02", "s03"]
+
+
+def test_a_fault_in_a_chosen_column_is_refused_before_queueing(client):
+    dataset = client.upload({"t.csv.gz": gzip.compress(text(rows()).replace("s03,", "s03,C").encode())})
+    body = {
+        "dataset_id": dataset["id"],
+        "a": {"column": "snp1"},
+        "trait": {"column": "y", "affected_above": 9},
+    }
+    [fault] = client.refusal("penetrance-fits", body)["errors"]
+    assert (fault["file"], fault["row"], fault["column"], fault["pointer"]) == (
+        "t.csv",
+        5,
+        "snp1",
+        "/a/column",
+    )
+    assert "Did you mean 'snp" in client.refusal("penetrance-fits", body | {"a": {"column": "snp"}})["detail"]
+
+
+def test_a_bad_upload_is_a_problem_document(client):
+    for request, words in (
+        ({"files": {"files": ("t.csv", "")}}, "empty"),
+        ({"files": {"file": ("t.csv", "a,b")}}, "`files`"),
+        ({"files": {"files": ("t.csv", "a,b\n1,2")}, "data": {"shet": "1"}}, "/shet"),
+        ({"json": {"rows": []}}, "records"),
+    ):
+        reply = client.post("/v1/datasets", **request)
+        assert (reply.status_code, words in reply.json()["detail"]) == (422, True), reply.text
+
+
+def test_too_large_a_body_is_refused_before_it_is_sent(service):
+    for path, limit in (("/v1/datasets", limits.UPLOAD_BYTES), ("/v1/penetrance-fits", limits.JSON_BYTES)):
+        connection = http.client.HTTPConnection(service.url.removeprefix("http://"), timeout=30)
+        connection.request(
+            "POST", path, headers={"Content-Length": limit + 1, "Content-Type": "application/json"}
+        )
+        reply = connection.getresponse()
+        assert (reply.status, json.load(reply)["code"]) == (413, "too_large")
+        connection.close()
