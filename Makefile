@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: serve test lint openapi verify benchmark constraints
+.PHONY: serve test test-system lint openapi verify benchmark constraints
 
 serve: .venv/installed
 	@exec $(BIN)/twolocus serve $(ARGS)
 
 test: .venv/installed-test
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile --ignore tests/system $(ARGS)
+
+test-system: .venv/installed-test
+	$(BIN)/pytest -n 2 tests/system $(ARGS)
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .

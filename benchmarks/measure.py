@@ -21,9 +21,9 @@ def cpu_seconds(work: Callable[[], object], repeats: int = 5) -> float:
 
 def run_r(script: str, arguments: dict[str, Any]) -> Any:
     """Run a script of `benchmarks/r`, which reads JSON from its input and writes JSON."""
-    command = ["Rscript", str(Path(__file__).parent / "r" / script)]
+    command, folder = ["Rscript", script], Path(__file__).parent / "r"
     finished = subprocess.run(
-        command, input=json.dumps(arguments), stdout=subprocess.PIPE, text=True, check=True
+        command, cwd=folder, input=json.dumps(arguments), stdout=subprocess.PIPE, text=True, check=True
     )
     return json.loads(finished.stdout)
 

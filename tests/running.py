@@ -1,17 +1,24 @@
 """The real service in real processes, for tests, benchmarks and the verification suite."""
 
+import itertools
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import httpx
 import psutil
+from redis import Redis, RedisError
+
+from twolocus.service.launch.embedded_redis import find_server
+from twolocus.workers.settings import Settings
+from twolocus.workers.store.connection import DURABLE_SETTINGS
 
 TWOLOCUS = [sys.executable, "-m", "twolocus.service"]
 
@@ -137,3 +144,56 @@ def running_service(**settings):
     with tempfile.TemporaryDirectory() as directory, Service(directory, **settings) as service:
         yield service
         service.stop()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Cluster(ExitStack):
+    """Redis, the API and workers as separate processes, as a deployment runs them."""
+
+    def __init__(self, directory, **settings):
+        super().__init__()
+        self.directory, self.port, self.redis_port = Path(directory), free_port(), free_port()
+        self.settings = {
+            "redis_url": f"redis://:secret@127.0.0.1:{self.redis_port}/0",
+            "processes": 1,
+        } | settings
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.client, self.store = Client(self.url), Redis.from_url(self.settings["redis_url"], retry=None)
+        self._logs = (self.directory / f"{number}.log" for number in itertools.count())
+
+    def start(self, command, **settings):
+        return self.enter_context(Process(command, next(self._logs), **self.settings | settings))
+
+    def start_redis(self, **options):
+        options = (
+            DURABLE_SETTINGS
+            | {"port": self.redis_port, "bind": "127.0.0.1", "requirepass": "secret"}
+            | options
+        )
+        words = [word for name, value in options.items() for word in (f"--{name}", str(value))]
+        self.redis = self.start(
+            [find_server(Settings().cache_dir), "--dir", str(self.directory), "--save", "", *words]
+        )
+
+        def loaded():
+            with suppress(RedisError):
+                return self.store.dbsize() >= 0
+
+        wait_for(loaded, what="Redis")
+
+    def start_api(self, **settings):
+        self.api = self.start([*TWOLOCUS, "api", "--port", str(self.port)], **settings)
+
+        def answers():
+            assert self.api.popen.poll() is None, self.api.log.read_text()
+            with suppress(httpx.TransportError):
+                return self.client.get("/healthz").is_success
+
+        wait_for(answers, what="the API")
+
+    def start_worker(self, command=TWOLOCUS, **settings):
+        return self.start([*command, "worker"], **settings)

@@ -15,10 +15,12 @@ from twolocus.service.problems import install_handlers
 from twolocus.service.routes import datasets, jobs, models, status
 from twolocus.service.routes.analyses import analysis_router
 from twolocus.service.specification import specification
+from twolocus.service.webhooks import WebhookSender
 from twolocus.workers.analyses.registry import ANALYSES
 from twolocus.workers.queue.broker import publish
 from twolocus.workers.queue.periodic import repeat
 from twolocus.workers.settings import Settings
+from twolocus.workers.store.retention import delete_expired
 
 DESCRIPTION = (
     "How two loci act together on a trait. Post an analysis, then poll its job or add `?wait=60`. "
@@ -31,9 +33,13 @@ def create_app(settings: Settings) -> FastAPI:
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         app.state.backend = backend = Backend.connect(settings)
         # Workers sweep too, but a task that kills them all must still be counted.
-        sweeping = repeat(lambda: publish(backend.celery, backend.tasks.sweep()), 1)
+        chores = [repeat(lambda: publish(backend.celery, backend.tasks.sweep()), 1)]
+        chores.append(repeat(WebhookSender(backend.redis, settings).send_due, 0.5))
+        if settings.retention_days:
+            chores.append(repeat(lambda: delete_expired(backend.redis, settings), 1))
         yield
-        sweeping.set()
+        for chore in chores:
+            chore.set()
 
     app = FastAPIOffline(
         title="twolocus",

@@ -2,15 +2,19 @@
 
 import os
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from platformdirs import user_cache_path, user_data_path
-from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import AnyHttpUrl, BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _comma_separated(value: object) -> object:
+    return [entry.strip() for entry in value.split(",")] if isinstance(value, str) else value
 
 
 class Settings(BaseSettings):
@@ -27,4 +31,7 @@ class Settings(BaseSettings):
     chunk_seconds: PositiveInt = 600
     max_store_size: ByteSize = ByteSize(4 * 2**30)
     max_unfinished_jobs: PositiveInt = 1000
+    retention_days: PositiveFloat | None = None
+    webhook_targets: Annotated[list[AnyHttpUrl], NoDecode, BeforeValidator(_comma_separated)] = []
+    webhook_secret: SecretStr | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy import special
 
 from twolocus.engine.arrays import Flags, Floats
 from twolocus.engine.errors import NoAnswerError
@@ -45,4 +45,12 @@ class Counts:
 
     def saturated_log_likelihood(self) -> float:
         affected, total = self.affected[self.occupied], self.total[self.occupied]
-        return float(np.sum(stats.binom.logpmf(affected, total, affected / total)))
+        healthy = total - affected
+        log_choices = -np.log1p(total) - special.betaln(affected + 1, healthy + 1)
+        return float(
+            np.sum(
+                log_choices
+                + special.xlogy(affected, affected / total)
+                + special.xlogy(healthy, healthy / total)
+            )
+        )

@@ -33,13 +33,20 @@ def read_settings(**overrides: Any) -> Settings:
     return settings
 
 
+def _require_safe(settings: Settings, host: str) -> None:
+    from twolocus.service.webhooks import signer
+
+    Access(settings).require_safe_address(host)
+    signer(settings)
+
+
 @commands.command()
 def serve(host: Host = "127.0.0.1", port: Port = 8000, data_dir: DataDir = None) -> None:
     """Run everything: the API, the workers and, without TWOLOCUS_REDIS_URL, a Redis server."""
     from twolocus.service.launch import supervisor
 
     settings = read_settings(data_dir=data_dir)
-    Access(settings).require_safe_address(host)
+    _require_safe(settings, host)
     supervisor.serve(settings, host, port)
 
 
@@ -56,7 +63,7 @@ def api(
     from twolocus.service.launch.supervisor import listen
 
     settings = read_settings()
-    Access(settings).require_safe_address(host)
+    _require_safe(settings, host)
     if descriptor is None:
         check_store(connect(settings))
     listener = listen(host, port) if descriptor is None else socket.socket(fileno=descriptor)
@@ -79,6 +86,29 @@ def worker() -> None:
     from twolocus.workers.queue.worker import main
 
     main()
+
+
+@commands.command()
+def backup(file: Path, data_dir: DataDir = None) -> None:
+    """Write every job and dataset to a new file. The service may keep running."""
+    from twolocus.service.launch.supervisor import reaching_store
+    from twolocus.workers.store.backup import write_backup
+
+    with reaching_store(read_settings(data_dir=data_dir), create=False) as redis:
+        print("Saved {} jobs and {} datasets.".format(*write_backup(redis, file)))
+
+
+@commands.command()
+def restore(
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)], data_dir: DataDir = None
+) -> None:
+    """Add a backup's jobs and datasets to the store. Those already there stay as they are."""
+    from twolocus.service.launch.supervisor import reaching_store
+    from twolocus.workers.store.backup import read_backup
+
+    settings = read_settings(data_dir=data_dir)
+    with reaching_store(settings, create=True) as redis:
+        print("Restored {} jobs and {} datasets.".format(*read_backup(redis, settings, file)))
 
 
 @commands.command()

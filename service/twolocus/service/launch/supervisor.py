@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from pydantic import SecretStr
@@ -95,7 +96,7 @@ def embedded_redis(settings: Settings) -> Iterator[tuple[Settings, Child]]:
         # The server holds the lock too, so a second one cannot start while it lives.
         server = Child("redis", server_command(settings.cache_dir, data, path), os.environ, [lock])
         try:
-            settings = settings.model_copy(update={"redis_url": SecretStr(f"unix://{quote(str(path))}")})
+            settings = _leading_to(settings, f"unix://{quote(str(path))}")
             _wait_until_loaded(settings, server)
             TaskStore(connect(settings), settings).forget_workers()
             (data / URL_FILE).write_text(redis_url(settings))
@@ -104,6 +105,29 @@ def embedded_redis(settings: Settings) -> Iterator[tuple[Settings, Child]]:
             (data / URL_FILE).unlink(missing_ok=True)
             server.ask_to_stop()
             server.stop(30)
+
+
+@contextmanager
+def reaching_store(settings: Settings, *, create: bool) -> Iterator[Any]:
+    """A client of the given Redis, of the one that runs on the data directory, or of one started for now."""
+    with ExitStack() as stack:
+        if settings.redis_url is None and not (create or (settings.data_dir / "lock").exists()):
+            raise StartError(
+                f"There is no store in {settings.data_dir}. Give --data-dir, or set TWOLOCUS_REDIS_URL."
+            )
+        if settings.redis_url is None:
+            with suppress(OSError, RedisError):
+                running = _leading_to(settings, (settings.data_dir / URL_FILE).read_text())
+                connect(running).ping()
+                settings = running
+        if settings.redis_url is None:
+            settings, _ = stack.enter_context(embedded_redis(settings))
+        check_store(redis := connect(settings))
+        yield redis
+
+
+def _leading_to(settings: Settings, url: str) -> Settings:
+    return settings.model_copy(update={"redis_url": SecretStr(url)})
 
 
 def _wait_until_loaded(settings: Settings, server: Child) -> None:

@@ -12,6 +12,7 @@ from pydantic import create_model
 from twolocus.service.backend import Backend, Datasets, Jobs, Shared
 from twolocus.service.routes.jobs import Wait, job_when_done
 from twolocus.service.routes.replies import ReadId, json_response
+from twolocus.service.webhooks import is_allowed
 from twolocus.workers.analyses.definition import Analysis, JobRequest, Provenance
 from twolocus.workers.errors import InputError, NotFoundError
 from twolocus.workers.packing import pack
@@ -83,13 +84,19 @@ def _submit(
         idempotency = Idempotency(key, hashlib.sha256(as_sent).hexdigest())
         if earlier := jobs.repeated(idempotency):
             return earlier
+    if body.webhook_url is not None and not is_allowed(body.webhook_url, backend.settings):
+        raise InputError(
+            "This target is not on the operator's allow-list, TWOLOCUS_WEBHOOK_TARGETS.", "/webhook_url"
+        )
     dataset_id = body.dataset_used()
     try:
         stage = analysis.prepare(body, None if dataset_id is None else datasets.open(dataset_id))
     except NotFoundError as error:
         raise InputError(str(error), "/dataset_id") from None
     request = body.model_dump_json(exclude_none=True).encode()
-    job = NewJob(analysis.kind, body.labels, dataset_id, request, pack(stage.plan), stage.chunk_count)
+    job = NewJob(
+        analysis.kind, body.labels, dataset_id, body.webhook_url, request, pack(stage.plan), stage.chunk_count
+    )
     job_id, tasks = jobs.accept(job, idempotency)
     publish(backend.celery, tasks)
     log.info("Job accepted", extra={"job_id": job_id, "kind": analysis.kind})

@@ -26,6 +26,8 @@ class JobRequest(RequestModel):
     """The same seed gives the same result. Without one, a seed is drawn and reported."""
     labels: dict[LabelName, Label] = Field(default_factory=dict, max_length=20)
     """Your own labels, such as a study id, to find the job by."""
+    webhook_url: str | None = Field(None, max_length=2000)
+    """Where to post a signed notice when the job ends. It must be on the operator's allow-list."""
 
     def dataset_used(self) -> str | None:
         return None
@@ -44,7 +46,7 @@ class Provenance(ReplyModel):
     @classmethod
     def of(cls, request: JobRequest, dataset: Dataset | None) -> "Provenance":
         data = {"cells", "samples"} & request.model_fields_set
-        options = request.model_dump(mode="json", exclude_none=True, exclude=data | {"labels"})
+        options = request.model_dump(mode="json", exclude_none=True, exclude=data | {"labels", "webhook_url"})
         content = request.model_dump_json(exclude_none=True, include=data or set(options) - {"seed"})
         input_hash = dataset.content_hash if dataset else hashlib.sha256(content.encode()).hexdigest()
         return cls(seed=request.seed, options=options, input_hash=input_hash, versions=versions())

@@ -136,7 +136,10 @@ def _declared_calls(labels: tuple[str, ...], declared: tuple[str, ...], pointer:
                 break
     if unplaced := [label for label in labels if label not in genotype_of and not is_no_call(label)]:
         # Other spellings and partial calls show themselves when read together with the declared labels.
-        together = read_calls(dict.fromkeys([*declared, *unplaced], 1)).genotype_of
+        try:
+            together = read_calls(dict.fromkeys([*declared, *unplaced], 1)).genotype_of
+        except UnreadableCallError:
+            together = {label: label for label in unplaced}
         meant = {together[genotype]: genotype for genotype in declared if genotype in together}
         for label in filter(together.__contains__, unplaced):
             if len(meant) < 3 or together[label] not in meant:

@@ -3,7 +3,7 @@
 from collections import Counter
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from twolocus.engine.arrays import Flags, Floats
 from twolocus.workers.errors import InputError
@@ -85,7 +85,9 @@ def transformed(variable: Variable, trait: Trait, values: Floats, used: Flags) -
     kept = values[used]
     if trait.transform == "rank_normal":
         # Blom's scores, with tied values sharing their mean rank.
-        return np.asarray(special.ndtri((stats.rankdata(kept) - 0.375) / (len(kept) + 0.25)))
+        _, group, ties = np.unique(kept, return_inverse=True, return_counts=True)
+        ranks = (np.cumsum(ties) - (ties - 1) / 2)[group]
+        return np.asarray(special.ndtri((ranks - 0.375) / (len(kept) + 0.25)))
     if trait.transform is None:
         return kept
     if (outside := used & (values <= 0 if trait.transform == "log" else values < 0)).any():

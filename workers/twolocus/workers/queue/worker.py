@@ -3,22 +3,29 @@
 import os
 import socket
 from functools import cache
+from typing import TYPE_CHECKING
 
 from celery import signals
 
-from twolocus.workers.analyses.registry import compile_kernels
 from twolocus.workers.logs import configure_logs
 from twolocus.workers.queue.broker import RUN_TASK, create_celery, publish
 from twolocus.workers.queue.periodic import repeat
-from twolocus.workers.queue.runner import Runner
 from twolocus.workers.settings import Settings
+
+if TYPE_CHECKING:
+    from twolocus.workers.queue.runner import Runner
 
 settings = Settings()
 celery = create_celery(settings)
 
 
 @cache
-def _runner() -> Runner:
+def _runner() -> "Runner":
+    # Imported here, so that Celery's main process is spared the engine's time and memory.
+    from twolocus.workers.analyses.registry import compile_kernels
+    from twolocus.workers.queue.runner import Runner
+
+    compile_kernels()
     return Runner(settings, celery)
 
 
@@ -35,7 +42,6 @@ def _set_up_logs(**_: object) -> None:
 @signals.worker_process_init.connect
 def _get_ready(**_: object) -> None:
     configure_logs(settings)
-    compile_kernels()
     tasks, name = _runner().tasks, f"{socket.gethostname()}:{os.getpid()}"
 
     def announce_and_sweep() -> None:

@@ -1,6 +1,7 @@
 """Datasets in Redis: a small record, and compressed blocks of columns that load one at a time."""
 
 import secrets
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,6 +13,7 @@ from twolocus.workers.store.connection import key, require_room
 from twolocus.workers.tables.dataset import Dataset, PackedDataset
 from twolocus.workers.tables.description import DatasetSummary
 
+UPLOADED = key("uploaded")
 UNFINISHED_UPLOAD_SECONDS = 3600
 
 DELETE_IF_UNUSED = """
@@ -19,6 +21,7 @@ local users = redis.call('SCARD', KEYS[3])
 if users == 0 then
   redis.call('UNLINK', KEYS[1], KEYS[2])
   redis.call('ZREM', KEYS[4], ARGV[1])
+  redis.call('ZREM', KEYS[5], ARGV[1])
 end
 return users
 """
@@ -35,19 +38,25 @@ class DatasetStore:
 
     def add(self, dataset: PackedDataset) -> str:
         self.require_room(sum(map(len, dataset.blocks.values())))
-        dataset_id = secrets.token_hex(12)
-        blocks = key("dataset", dataset_id, "blocks")
+        summary = DatasetSummary(
+            id=secrets.token_hex(12), created_at=datetime.now(UTC), **dict(dataset.overview)
+        )
+        self.write(summary, dataset.blocks.items())
+        return summary.id
+
+    def write(self, summary: DatasetSummary, named_blocks: Iterable[tuple[str, bytes]]) -> None:
+        blocks = key("dataset", summary.id, "blocks")
         # Block by block, so Redis stays free for others. If we die meanwhile, the blocks expire.
-        for name, block in dataset.blocks.items():
+        for name, block in named_blocks:
             self._redis.pipeline().hset(blocks, name, block).expire(
                 blocks, UNFINISHED_UPLOAD_SECONDS
             ).execute()
-        summary = DatasetSummary(id=dataset_id, created_at=datetime.now(UTC), **dataset.overview.model_dump())
+
         record = {"owner": self._owner, "summary": summary.model_dump_json(exclude_none=True)}
         number = self._redis.hincrby(key("state"), "datasets")
-        commit = self._redis.pipeline().persist(blocks).hset(key("dataset", dataset_id), mapping=record)
-        commit.zadd(key("datasets", self._owner), {dataset_id: number}).execute()
-        return dataset_id
+        commit = self._redis.pipeline().persist(blocks).hset(key("dataset", summary.id), mapping=record)
+        commit.zadd(UPLOADED, {summary.id: summary.created_at.timestamp()})
+        commit.zadd(key("datasets", self._owner), {summary.id: number}).execute()
 
     def summary(self, dataset_id: str) -> DatasetSummary:
         record = self._redis.hgetall(key("dataset", dataset_id)) if dataset_id.isalnum() else {}
@@ -74,7 +83,7 @@ class DatasetStore:
 
     def delete(self, dataset_id: str) -> None:
         record = key("dataset", self.summary(dataset_id).id)
-        keys = (record, f"{record}:blocks", f"{record}:users", key("datasets", self._owner))
+        keys = (record, f"{record}:blocks", f"{record}:users", key("datasets", self._owner), UPLOADED)
         if users := self._redis.eval(DELETE_IF_UNUSED, len(keys), *keys, dataset_id):
             raise ConflictError(f"Unfinished jobs use this dataset ({users}). Wait for them or cancel them.")
 

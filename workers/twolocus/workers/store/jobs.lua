@@ -10,6 +10,7 @@ local call = redis.call
 local function key(...) return 'twolocus:' .. table.concat({...}, ':') end
 local QUEUED, LEASES, HOLDERS, CLAIMED = key('queued'), key('leases'), key('holders'), key('claimed')
 local WORKERS, STATE, BROKER = key('workers'), key('state'), key('tasks')
+local FINISHED, WEBHOOKS = key('finished'), key('webhooks')
 
 local clock = call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
@@ -75,34 +76,59 @@ local function end_job(id, status, ...)
   set_status(id, status)
   set(id, 'finished_at', now, ...)
   call('HINCRBY', STATE, status, 1)
+  call('ZADD', FINISHED, now, id)
+  if get(id, 'webhook_url') then call('ZADD', WEBHOOKS, now, id) end
   if get(id, 'dataset_id') then call('SREM', key('dataset', get(id, 'dataset_id'), 'users'), id) end
+end
+
+local function enrol(id)
+  local number = call('HINCRBY', STATE, 'accepted', 1)
+  set(id, 'number', number)
+  for _, index in ipairs(cjson.decode(get(id, 'indexes'))) do call('ZADD', index, number, id) end
+  call('ZADD', status_index(id), number, id)
+  if get(id, 'idempotency') then call('SET', get(id, 'idempotency'), id) end
+  if get(id, 'dataset_id') and not get(id, 'finished_at') then
+    call('SADD', key('dataset', get(id, 'dataset_id'), 'users'), id)
+  end
+end
+
+local function start_over(id)
+  clear_stage(id)
+  call('HINCRBY', key('job', id), 'stage', 1)
+  set(id, 'completed', 0)
+  open(id, 'prepare')
+end
+
+local function write_fields(id, fields)
+  for field, value in pairs(fields) do set(id, field, value) end
 end
 
 local operations = {}
 
-function operations.accept(id, record, request, plan, chunk_count, most_unfinished)
-  record = cjson.decode(record)
-  local fields, owner = record.fields, record.fields.owner
+function operations.accept(id, fields, request, plan, chunk_count, most_unfinished)
+  fields = cjson.decode(fields)
+  local owner = fields.owner
   local earlier = fields.idempotency and call('GET', fields.idempotency)
   if earlier or get(id, 'status') then return {'exists', earlier or id} end
   local unfinished = call('ZCARD', key('jobs', owner, 'status', 'queued'))
     + call('ZCARD', key('jobs', owner, 'status', 'running'))
   if unfinished >= tonumber(most_unfinished) then return {'too_many'} end
-  if fields.dataset_id then
-    if call('EXISTS', key('dataset', fields.dataset_id)) == 0 then return {'no_dataset'} end
-    call('SADD', key('dataset', fields.dataset_id, 'users'), id)
-  end
-
-  local number = call('HINCRBY', STATE, 'accepted', 1)
-  for field, value in pairs(fields) do set(id, field, value) end
-  set(id, 'number', number, 'status', 'queued', 'created_at', now, 'completed', 0)
-  set(id, 'indexes', cjson.encode(record.indexes))
-  for _, index in ipairs(record.indexes) do call('ZADD', index, number, id) end
-  set_status(id, 'queued')
-  if fields.idempotency then call('SET', fields.idempotency, id) end
+  if fields.dataset_id and call('EXISTS', key('dataset', fields.dataset_id)) == 0 then return {'no_dataset'} end
+  write_fields(id, fields)
+  set(id, 'status', 'queued', 'created_at', now, 'completed', 0)
+  enrol(id)
   call('SET', key('job', id, 'request'), request)
   begin_stage(id, plan, chunk_count)
   return {'accepted', id, published}
+end
+
+-- A job from a backup, whose request and result are already in place.
+function operations.restore(id, fields)
+  write_fields(id, cjson.decode(fields))
+  enrol(id)
+  if not get(id, 'finished_at') then return start_over(id) end
+  call('ZADD', FINISHED, get(id, 'finished_at'), id)
+  if get(id, 'webhook_status') == 'pending' then call('ZADD', WEBHOOKS, now, id) end
 end
 
 -- One result never mixes two engine versions. Once the last worker of a job's version is gone, it starts over.
@@ -110,10 +136,8 @@ local function start_over_if_orphaned(id, engine)
   for _, worker in ipairs(live_workers()) do
     if job_of(worker) == get(id, 'engine') then return end
   end
-  clear_stage(id)
-  call('HINCRBY', key('job', id), 'stage', 1)
-  set(id, 'engine', engine, 'completed', 0)
-  open(id, 'prepare')
+  set(id, 'engine', engine)
+  start_over(id)
 end
 
 function operations.claim(task, token, lease_ms, engine)
@@ -183,9 +207,27 @@ function operations.delete(id)
   call('UNLINK', key('job', id, 'request'), key('job', id, 'result'))
   operations.cancel(id)
   for _, index in ipairs(cjson.decode(get(id, 'indexes'))) do call('ZREM', index, id) end
-  call('ZREM', status_index(id), id)
+  for _, index in ipairs({status_index(id), FINISHED, WEBHOOKS}) do call('ZREM', index, id) end
   if get(id, 'idempotency') then call('DEL', get(id, 'idempotency')) end
   call('DEL', key('job', id))
+end
+
+function operations.expire(age_ms)
+  for _, id in ipairs(call('ZRANGEBYSCORE', FINISHED, '-inf', now - age_ms, 'LIMIT', 0, 200)) do operations.delete(id) end
+end
+
+-- A taken webhook falls due again, in case its sender dies.
+function operations.take_webhooks(count, again_ms)
+  local due = call('ZRANGEBYSCORE', WEBHOOKS, '-inf', now, 'LIMIT', 0, count)
+  for _, id in ipairs(due) do call('ZADD', WEBHOOKS, now + again_ms, id) end
+  return due
+end
+
+function operations.settle_webhook(id, status, again_ms)
+  if not call('ZSCORE', WEBHOOKS, id) then return end
+  call('HINCRBY', key('job', id), 'webhook_attempts', 1)
+  set(id, 'webhook_status', status)
+  if status == 'pending' then call('ZADD', WEBHOOKS, now + again_ms, id) else call('ZREM', WEBHOOKS, id) end
 end
 
 -- The newest members of all the indexes, with numbers below `before`.

@@ -40,6 +40,8 @@ class JobSummary(ReplyModel):
     started_at: datetime | None = None
     finished_at: datetime | None = None
     error: Problem | None = None
+    webhook_status: str | None = None
+    """With a webhook: pending, delivered or abandoned."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class NewJob:
     kind: str
     labels: dict[str, str]
     dataset_id: str | None
+    webhook_url: str | None
     request: bytes
     plan: bytes
     chunk_count: int
@@ -90,8 +93,10 @@ class JobStore:
             fields["dataset_id"] = job.dataset_id
         if idempotency:
             fields |= {"idempotency": idempotency.stored_at(self._owner), "body_hash": idempotency.body_hash}
+        if job.webhook_url:
+            fields |= {"webhook_url": job.webhook_url, "webhook_status": "pending"}
         labels = [f"{name}:{value}" for name, value in job.labels.items()]
-        record = json.dumps({"fields": fields, "indexes": self._indexes(job.kind, None, labels)})
+        record = json.dumps(fields | {"indexes": json.dumps(self._indexes(job.kind, None, labels))})
         most = self._settings.max_unfinished_jobs
         match self._script(
             args=["accept", secrets.token_hex(12), record, request, job.plan, job.chunk_count, most]
@@ -109,7 +114,7 @@ class JobStore:
         record = self._redis.hgetall(key("job", job_id)) if job_id.isalnum() else {}
         if record.get(b"owner") != self._owner.encode():
             raise NotFoundError("There is no such job.")
-        return _summary(job_id, record)
+        return summarise(job_id, record)
 
     def document(self, job: JobSummary, name: str) -> bytes:
         """The JSON of a job's `request` or `result`."""
@@ -131,7 +136,7 @@ class JobStore:
             if record
         ]
         following = found[:limit][-1][1][b"number"].decode() if found and len(ids) > limit else None
-        return [_summary(*job) for job in found[:limit]], following
+        return [summarise(*job) for job in found[:limit]], following
 
     def cancel(self, job_id: str) -> None:
         self._script(args=["cancel", self.summary(job_id).id])
@@ -147,7 +152,7 @@ class JobStore:
         ]
 
 
-def _summary(job_id: str, stored: dict[bytes, bytes]) -> JobSummary:
+def summarise(job_id: str, stored: dict[bytes, bytes]) -> JobSummary:
     record = {name.decode(): value.decode() for name, value in stored.items()}
     times = {
         name: datetime.fromtimestamp(int(value) / 1000, UTC)

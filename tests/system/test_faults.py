@@ -1,0 +1,118 @@
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.running import TWOLOCUS, environment, wait_for
+from tests.system import faulty_worker
+from twolocus.workers.analyses.penetrance.job import PENETRANCE_FIT
+from twolocus.workers.analyses.penetrance.request import LISTERIA
+
+ROUTE = "penetrance-fits"
+FAULTY = [sys.executable, faulty_worker.__file__]
+QUICK = LISTERIA | {"models": ["logistic"], "replicates": 0}
+LONG = LISTERIA | {"models": ["IM(a2c/b2i)", "CAM3(a2/b1)"], "replicates": 20_000}
+
+
+@pytest.fixture(scope="module")
+def undisturbed():
+    return PENETRANCE_FIT.run_here(LONG).model_dump(mode="json", exclude_none=True)["models"]
+
+
+def under_way(client, body=LONG):
+    job = client.submit(ROUTE, body)
+    wait_for(lambda: client.get(f"/v1/jobs/{job['id']}").json()["progress"]["completed"] >= 2)
+    assert not client.get(f"/v1/jobs/{job['id']}").json()["done"]
+    return job
+
+
+def test_an_error_a_poison_chunk_and_a_hung_chunk_each_fail_their_own_job_alone(cluster):
+    cluster.start_redis()
+    cluster.start_api()
+    cluster.start_worker(FAULTY, chunk_seconds=3, processes=2)
+    seeds = faulty_worker.RAISES, faulty_worker.DIES, faulty_worker.HANGS, 1
+    jobs = [cluster.client.submit(ROUTE, QUICK | {"seed": seed}) for seed in seeds]
+    raised, poisoned, hung, sound = map(cluster.client.finish, jobs)
+    assert [job["error"]["code"] for job in (raised, poisoned, hung)] == [
+        "engine_error",
+        "worker_died",
+        "worker_died",
+    ]
+    assert "ZeroDivisionError" in raised["error"]["detail"]
+    assert sound["status"] == "succeeded"
+
+
+def test_sigterm_in_mid_job_and_a_torn_append_only_file_lose_nothing(cluster, undisturbed):
+    cluster.start_redis()
+    cluster.start_api()
+    worker = cluster.start_worker()
+    job = under_way(cluster.client)
+    assert worker.stop(signal.SIGTERM) == 0
+    assert cluster.store.zcard("twolocus:leases") == 0
+    cluster.redis.kill()
+    reply = cluster.client.get(f"/v1/jobs/{job['id']}")
+    assert (reply.status_code, reply.json()["code"], reply.headers["Retry-After"]) == (
+        503,
+        "store_unavailable",
+        "5",
+    )
+    [journal] = cluster.directory.glob("appendonlydir/*.incr.aof")
+    journal.write_bytes(journal.read_bytes() + b"*1\r\n$5\r\nMULTI\r\n*4\r\n$4\r\nHSET\r\n$40\r\ntwolo")
+    cluster.start_redis()
+    cluster.start_worker()
+    assert cluster.client.finish(job)["result"]["models"] == undisturbed
+
+
+def test_an_upgrade_with_a_job_in_flight_never_mixes_engines(cluster, undisturbed):
+    cluster.start_redis()
+    cluster.start_api()
+    old = cluster.start_worker(FAULTY, pose_as="0.0.1")
+    job = under_way(cluster.client)
+    old.kill()
+    cluster.start_worker()
+    result = cluster.client.finish(job)["result"]
+    assert result["versions"] == cluster.client.get("/v1/service-info").json()["versions"]
+    assert result["models"] == undisturbed
+
+
+def test_a_full_store_refuses_new_work_and_finishes_what_it_took(cluster, undisturbed):
+    cluster.start_redis(maxmemory="40mb")
+    cluster.start_api(max_unfinished_jobs=2)
+    job, other = (cluster.client.submit(ROUTE, body) for body in (LONG, QUICK))
+    assert cluster.client.get("/readyz").status_code == 503
+    reply = cluster.client.post(f"/v1/{ROUTE}", json=QUICK)
+    assert (reply.status_code, reply.headers["Retry-After"]) == (429, "10")
+    cluster.client.delete(f"/v1/jobs/{other['id']}")
+    for block in range(31):
+        cluster.store.set(f"ballast{block}", bytes(10**6))
+    for reply in (
+        cluster.client.post(f"/v1/{ROUTE}", json=QUICK),
+        cluster.client.post("/v1/datasets", json=[{"a": 1}]),
+    ):
+        assert (reply.status_code, reply.json()["code"], "Retry-After" in reply.headers) == (
+            503,
+            "store_full",
+            True,
+        )
+    cluster.start_worker()
+    assert cluster.client.finish(job)["result"]["models"] == undisturbed
+
+
+def test_an_unsafe_start_is_refused_with_what_to_change(cluster):
+    def refusal(*arguments, **settings):
+        env = environment(**cluster.settings | settings)
+        ended = subprocess.run([*TWOLOCUS, *arguments], env=env, capture_output=True, text=True, timeout=60)
+        assert (ended.returncode, "Traceback" in ended.stderr) == (1, False)
+        return ended.stderr
+
+    assert "Cannot use the Redis" in refusal("worker")
+    cluster.start_redis(appendfsync="everysec", **{"maxmemory-policy": "allkeys-lru"})
+    for command in ("serve", "api", "worker"):
+        assert "`appendfsync always` and `maxmemory-policy noeviction`" in refusal(command)
+    assert "TWOLOCUS_API_KEYS" in refusal("api", "--host", "0.0.0.0")
+    assert "hunter2" not in refusal("api", api_keys="hunter2")
+    assert "TWOLOCUS_WEBHOOK_SECRET" in refusal("api", webhook_targets="http://127.0.0.1:1/")
+    cluster.store.config_set("appendfsync", "always", "maxmemory-policy", "noeviction")
+    cluster.store.set("twolocus:format", 999)
+    assert "Upgrade twolocus" in refusal("worker")
