@@ -25,7 +25,7 @@ class StoreCollector(Collector):
         redis: Any = self.backend.redis
         used, quota = store_usage(redis, self.backend.settings)
         for name, meaning, value in (
-            ("workers", "Live worker processes", self.backend.tasks.count_workers()),
+            ("workers", "Live worker processes", len(self.backend.tasks.worker_hosts())),
             ("tasks_queued", "Tasks that wait for a worker", redis.zcard(key("queued"))),
             ("tasks_running", "Tasks that a worker holds", redis.zcard(key("leases"))),
             ("store_bytes", "Memory that Redis uses", used),

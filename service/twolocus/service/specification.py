@@ -40,6 +40,8 @@ def _plain(node: Any) -> Any:
         return [_plain(item) for item in node]
     if not isinstance(node, dict):
         return node
+    if "in" in node:  # R's client can leave a parameter out only if it may be null.
+        return node | {"schema": node["schema"] if "anyOf" in node["schema"] else _plain(node["schema"])}
     node = {name: value if name in ("example", "examples") else _plain(value) for name, value in node.items()}
     if {"type": "null"} in node.get("anyOf", []):
         others = [choice for choice in node.pop("anyOf") if choice != {"type": "null"}]

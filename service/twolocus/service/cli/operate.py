@@ -89,6 +89,24 @@ def worker() -> None:
 
 
 @commands.command()
+def check_worker() -> None:
+    """Exit with 0 if a worker on this host is ready; a container's health check."""
+    from twolocus.workers.store.tasks import TaskStore
+
+    check_store(redis := connect(settings := read_settings()))
+    if socket.gethostname() not in TaskStore(redis, settings).worker_hosts():
+        raise StartError("No worker on this host is ready.")
+
+
+@commands.command(name="compile")
+def compile_ahead() -> None:
+    """Compile the kernels now, which otherwise happens when the first worker starts."""
+    from twolocus.workers.analyses.registry import compile_kernels
+
+    compile_kernels()
+
+
+@commands.command()
 def backup(file: Path, data_dir: DataDir = None) -> None:
     """Write every job and dataset to a new file. The service may keep running."""
     from twolocus.service.launch.supervisor import reaching_store

@@ -79,7 +79,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
             for child in children:
                 child.revive()
             with suppress(RedisError):
-                if not ready and (ready := bool(tasks.count_workers())):
+                if not ready and (ready := bool(tasks.worker_hosts())):
                     print(f"Ready. Try {url}/docs; Ctrl-C stops everything.", flush=True)
 
 

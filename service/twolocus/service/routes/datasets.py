@@ -3,11 +3,11 @@
 import shutil
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import anyio
 from anyio import to_process
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
@@ -49,12 +49,13 @@ class DatasetPage(ReplyModel):
 
 def _request_body() -> dict[str, Any]:
     files = {"type": "array", "items": {"type": "string", "format": "binary"}, "minItems": 1}
-    form = {"files": files, **UploadOptions.model_json_schema()["properties"]}
     records = {"records": {"type": "array", "items": {"type": "object"}, "minItems": 1}}
     return {
         "required": True,
         "content": {
-            "multipart/form-data": {"schema": {"type": "object", "required": ["files"], "properties": form}},
+            "multipart/form-data": {
+                "schema": {"type": "object", "required": ["files"], "properties": {"files": files}}
+            },
             "application/json": {
                 "schema": {
                     "type": "object",
@@ -71,13 +72,15 @@ def _request_body() -> dict[str, Any]:
 @router.post(
     "", status_code=201, response_model=DatasetDescription, openapi_extra={"requestBody": _request_body()}
 )
-async def create_dataset(request: Request, datasets: Datasets) -> Response:
-    """Upload one or more files, which join by sample id, or JSON records, whose options go in the query."""
+async def create_dataset(
+    request: Request, datasets: Datasets, in_query: Annotated[UploadOptions, Query()]
+) -> Response:
+    """Upload one or more files, which join by sample id, or JSON records. Options may also be form fields."""
     await run_in_threadpool(datasets.require_room)
     with tempfile.TemporaryDirectory(prefix="twolocus-upload-") as directory:
         scratch = Path(directory)
         files, fields = await _receive(request, scratch)
-        options = _options(dict(request.query_params) | fields)
+        options = _options(in_query.model_dump() | fields)
         try:
             # Another process keeps this one answering, and contains a crash in a file library.
             read = await to_process.run_sync(
@@ -114,7 +117,7 @@ async def _receive(request: Request, scratch: Path) -> tuple[list[UploadedFile],
     return files, fields
 
 
-def _options(fields: dict[str, str]) -> UploadOptions:
+def _options(fields: dict[str, Any]) -> UploadOptions:
     try:
         return UploadOptions.model_validate({name: value for name, value in fields.items() if value})
     except ValidationError as error:

@@ -47,7 +47,7 @@ def get_service_info(backend: Shared) -> ServiceInfo:
         name="twolocus",
         versions=versions(),
         store_format=FORMAT,
-        workers=backend.tasks.count_workers(),
+        workers=len(backend.tasks.worker_hosts()),
         job_kinds=list(ANALYSES),
         limits=[ServiceLimit(name=name, value=value) for name, value in stated.items()],
     )
@@ -62,7 +62,7 @@ async def get_health() -> Health:
 @router.get("/readyz")
 def get_readiness(backend: Shared) -> Health:
     """200 once a job could run: the store answers, and a worker has its kernels compiled."""
-    if not backend.tasks.count_workers():
+    if not backend.tasks.worker_hosts():
         raise NotReadyError("No worker is ready yet. Jobs are accepted, and will wait for one.")
     return Health(status="ready")
 

@@ -1,7 +1,5 @@
 """The Celery worker. Each of its pool processes imports this module afresh."""
 
-import os
-import socket
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -42,10 +40,10 @@ def _set_up_logs(**_: object) -> None:
 @signals.worker_process_init.connect
 def _get_ready(**_: object) -> None:
     configure_logs(settings)
-    tasks, name = _runner().tasks, f"{socket.gethostname()}:{os.getpid()}"
+    tasks = _runner().tasks
 
     def announce_and_sweep() -> None:
-        tasks.announce(name)
+        tasks.announce()
         publish(celery, tasks.sweep())
 
     repeat(announce_and_sweep, min(1, settings.lease_seconds / 5))

@@ -252,7 +252,7 @@ function operations.announce(worker, lease_ms)
   call('ZADD', WORKERS, now + lease_ms, worker)
 end
 
-function operations.count_workers() return #live_workers() end
+operations.live_workers = live_workers
 
 -- Redis restarted, or nobody could reach it. That is no task's fault, and living holders get time to renew.
 local function forgive_outage(lease_ms)

@@ -1,6 +1,8 @@
 """Jobs as workers see them: tasks to claim, hold and finish."""
 
+import os
 import secrets
+import socket
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -98,14 +100,16 @@ class TaskStore:
             self._script(args=["sweep", self._lease_ms, WORKERS_DIED.model_dump_json(exclude_none=True)])
         )
 
-    def announce(self, worker: str) -> None:
+    def announce(self) -> None:
+        worker = f"{socket.gethostname()}:{os.getpid()}"
         self._script(args=["announce", f"{versions().engine}:{worker}", self._lease_ms])
 
     def forget_workers(self) -> None:
         self._redis.delete(key("workers"))
 
-    def count_workers(self) -> int:
-        return int(self._script(args=["count_workers"]))
+    def worker_hosts(self) -> list[str]:
+        """The host of each live worker process."""
+        return [worker.decode().split(":")[1] for worker in self._script(args=["live_workers"])]
 
     def _as_holder(self, lease: Lease, operation: str, *arguments: str | bytes | int) -> list[bytes]:
         tasks = self._script(args=["as_holder", operation, lease.task, lease.token, *arguments])

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import PositiveInt
+from pydantic import Field
 
 from twolocus.workers.schema import Label, RequestModel
 
@@ -16,7 +16,7 @@ class UploadOptions(RequestModel):
     """The column of sample ids, if its name is not a usual one such as id, IID or sample."""
     ignore_ids: bool = False
     """Treat each row of a single table as its own sample, although ids repeat."""
-    header_row: PositiveInt | None = None
+    header_row: int | None = Field(None, ge=1)
     """The row that names the columns, counted from 1."""
     encoding: (
         Literal["utf-8", "cp1250", "cp1251", "cp1252", "cp932", "cp949", "big5", "gb18030", "mac-roman"]

@@ -1,0 +1,29 @@
+import pytest
+
+from tests.system.stored_formats import STORES, load
+from twolocus.workers.store.connection import FORMAT
+
+
+def holds(now, then):
+    """A later release may add fields, but must keep every one."""
+    if isinstance(then, dict):
+        return all(name in now and holds(now[name], value) for name, value in then.items())
+    return len(now) == len(then) and all(map(holds, now, then)) if isinstance(then, list) else now == then
+
+
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_a_store_of_every_format_opens_whole(cluster, number):
+    cluster.start_redis()
+    saved, client = load(STORES / f"format-{number}.json.xz", cluster.store), cluster.client
+    cluster.start_api()
+    for path, reply in saved["replies"].items():
+        assert holds(client.get(path).json(), reply), path
+    earlier = next(iter(saved["replies"].values()))
+    assert (
+        client.submit("penetrance-fits", saved["on_dataset"], headers={"Idempotency-Key": "kept"})["id"]
+        == earlier["id"]
+    )
+    cluster.start_worker()
+    again = client.analyse("penetrance-fits", saved["on_dataset"])
+    assert again["cells"] == earlier["result"]["cells"]
+    assert client.finish({"id": saved["unfinished"]})["status"] == "succeeded"
