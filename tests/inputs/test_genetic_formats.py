@@ -106,6 +106,16 @@ def test_declared_genotypes_can_turn_a_format_s_order_round():
     assert (data.loci[0].codes.tolist(), data.account.a.alleles) == ([2 - a for a in A], ["A", "T"])
 
 
+def test_declaring_a_format_s_own_order_keeps_its_allele_names():
+    data = observe(upload(FORMATS["vcf"]), a={"column": "snp1", "genotypes": ["TT", "TC", "CC"]})
+    assert (data.loci[0].codes.tolist(), data.account.a.alleles) == (A, ["T", "C"])
+
+
+def test_a_table_beside_a_qtl2_set_is_joined():
+    packed = upload(QTL2 | {"more.csv": "id,z\ns00,4\ns01,5\n", "README.txt": "Hello"})
+    assert observe(packed, trait={"column": "z", "type": "quantitative"}).values.tolist() == [4, 5]
+
+
 def test_partial_calls_are_missing_even_at_a_dominant_marker():
     data = observe(upload(FORMATS["rqtl_csv"]), b={"column": "partial"})
     assert data.account.sample_size == sum(row[4] == "A" for row in CROSS)
@@ -121,7 +131,7 @@ def test_a_plain_table_whose_first_samples_lack_a_trait_is_not_a_cross():
     [
         FORMATS["rqtl_csv"],
         FORMATS["plink_bed"],
-        {"s.vcf": VCF + variant("xm", "01" * 12, chromosome="chrX"), "p.csv": QTL2["p.csv"]},
+        {"s.vcf": VCF + variant("xm", "01" * 12, chromosome="chr23"), "p.csv": QTL2["p.csv"]},
     ],
 )
 def test_an_x_linked_locus_is_refused(files):
@@ -167,6 +177,7 @@ def test_vcf_calls_that_are_partial_or_multi_allelic():
         ({"s.vcf": VCF.replace("1|0", "x|0")}, "row 3"),
         ({"s.vcf": VCF.replace("1|0", "5|0")}, "row 3"),
         (QTL2 | {"c.yaml": QTL2["c.yaml"].replace("g.csv", "/etc/passwd")}, "not in the upload"),
+        ({"c.yaml": "crosstype: f2\ngeno: []"}, "not a valid qtl2 control file"),
         (QTL2 | {"c.yaml": "geno: [1, {"}, "not a valid qtl2 control file"),
         (QTL2 | {"g.csv": QTL2["g.csv"].replace("SN", "SX", 1)}, "not 'SX'"),
     ],

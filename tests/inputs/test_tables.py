@@ -47,6 +47,14 @@ AS_SAVED = {
     "Windows title": ("Kohorte März, Teil 2;;;\r\n;;;\r\n" + EUROPEAN).encode("cp1252"),
     "Excel hint": "sep=;\n" + EUROPEAN,
     "metadata": "Exported,2026-01-05\nOperator,lab\n\n" + CLEAN,
+    "wide metadata": "Exported by,LIMS,v2,lab\nDate,2026-01-01,10:00,UTC\n\n" + CLEAN,
+    "ids with a hash": CLEAN.replace("\ns", "\n#s"),
+    "a strain named SD": text(
+        [
+            ["strain", *rows()[0][1:]],
+            *(["WKY" if n < 12 else "SD", *row[1:]] for n, row in enumerate(rows()[1:])),
+        ]
+    ),
     "comments": "# a, b, c, d\n" + CLEAN.replace("s05", "# checked\ns05"),
     "commented header": "#" + CLEAN,
     "blank rows": CLEAN.replace("\n", "\n\n,,,\n"),
@@ -100,6 +108,8 @@ def test_json_records():
     assert is_the_study(observe(upload({"t.json": json.dumps(records)})))
     assert is_the_study(observe(upload({"t.json": json.dumps({"records": records})})))
     assert is_the_study(observe(upload({"t.jsonl": "\n".join(map(json.dumps, records))})))
+    beside_text = upload({"t.json": json.dumps([{"g": 0, "y": 1.234, "note": "1,5"}])})
+    assert observe(beside_text, a={"column": "g"}, b=None).values.tolist() == [1.234]
     assert "row 2" in refusal(upload, {"t.json": '[{"a": 1}, {"a": [1]}]'})
 
 
@@ -111,6 +121,8 @@ def test_json_records():
         (text(rows()[1:]), "no header"),
         (CLEAN.replace("s03,", "s03,extra,"), "row 5: This row has 5 cells"),
         (text(rows(), " ").replace("s03 ", ""), "row 5: This row has 3 cells"),
+        (CLEAN.replace(".", ","), "row 2: This row has 5 cells"),
+        (CLEAN.replace("s03", "#s03"), "row 5: This row opens with #"),
         (CLEAN.replace("s03", '"s03'), "row 5: A quote"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01", "neither a format"),
         (gzip.compress(CLEAN.encode())[:-20], "cut short"),
@@ -166,6 +178,30 @@ def test_files_never_join_by_position():
         text([i or "", *row[part]] for i, row in enumerate(rows())) for part in (slice(1, 3), slice(3, 4))
     ]
     assert "join by sample id" in refusal(upload, dict(zip(("g.csv", "p.csv"), numbered, strict=True)))
+
+
+def test_the_id_is_one_that_the_files_share_and_no_other_column_contradicts():
+    def joined(genotypes, traits, **options):
+        packed = upload({"g.csv": genotypes, "p.csv": traits}, **options)
+        data = observe(packed, a={"column": "g"}, b=None)
+        return sorted(zip(data.loci[0].codes.tolist(), data.values.tolist(), strict=True))
+
+    right = [(0, 30), (1, 10), (2, 20)]
+    assert joined("id,sample,g\n1,3,AA\n2,1,AG\n3,2,GG", "sample,y\n1,10\n2,20\n3,30") == right
+    rivals = "ID,Sample,g\n1,c,AA\n2,a,AG\n3,b,GG", "ID,Sample,y\n1,a,10\n2,b,20\n3,c,30"
+    assert "pair the files' samples differently" in refusal(joined, *rivals)
+    assert joined(*rivals, id_column="Sample") == right
+    assert "join by sample id" in refusal(joined, "No,tube,g\n0,c,AA\n1,a,AG", "No,code,y\n0,a,10\n1,c,30")
+    assert joined("id,g\nNA,AA\nx,AG", "id,y\nNA,5\nx,10") == [(1, 10)]
+
+
+def test_plates_that_agree_become_one_column():
+    plates = {"1.csv": "id,g\n1,AA\n2,AG", "2.csv": "id,g\n2,AG\n3,GG", "p.csv": "id,y\n1,1\n2,2\n3,3"}
+    assert observe(upload(plates), a={"column": "g"}, b=None).loci[0].codes.tolist() == [0, 1, 2]
+
+
+def test_columns_may_be_named_like_their_genotypes():
+    assert upload({"t.csv": "A,B,y\nA,B,1\nH,H,0\nB,A,1\nA,A,0"}).overview.sample_count == 4
 
 
 def test_different_columns_with_one_name_are_not_picked_unawares():

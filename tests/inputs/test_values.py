@@ -38,6 +38,12 @@ def column(values, trait=QUANTITATIVE, others=None, **request):
         (["TT", "tg", "G/T", "G:G", "G G", "T|G"], [2, 1, 1, 0, 0, 1]),
         (["1/1", "1|0", "0/0", "./.", "./1"], [2, 1, 0, None, None]),
         (["BB", "BA"], [2, 1]),
+        (["--", "+-", "++"], [2, 1, 0]),
+        (["NN", "ND", "DD"], [2, 1, 0]),
+        (["A/A", "Undetermined/Undetermined", "No Call/No Call"], [0, None, None]),
+        (["120/124", "124/124", "0/0"], [1, 2, None]),
+        (["E4E3", "e3e4", "E3E3"], [1, 1, 0]),
+        (["43", "34", "33"], [1, 1, 0]),
         (["22", "21", "11"], [2, 1, 0]),
         (["-/-", "+/-", "+/+"], [2, 1, 0]),
         (["wt/wt", "WT/ko", "KO/KO"], [2, 1, 0]),
@@ -80,6 +86,8 @@ def test_declared_labels():
         ("*1/*4, *2/*10", None),
         ("*1/*?", None),
         ("*1/Unknown", None),
+        ("*1/Indeterminate", None),
+        ("*1/68+4", "*1/*68+*4"),
         ("*4", None),
     ],
 )
@@ -122,6 +130,7 @@ def test_names_of_groups_stay_whole(labels):
         (["CYP2D6*1/*4", "CYP2C9*1/*3"], "CYP2C9"),
         (["*1/*4", "*1/*2", "see notes"], "two alleles"),
         (["AA", "A-", "--"], "partial call or a deletion"),
+        (["46023", "46026"], "is a date"),
         (["GG", "gg"], "letter case"),
     ],
 )
@@ -156,6 +165,7 @@ def test_a_comma_before_three_digits_follows_the_other_numbers():
     [
         ("-9", "code for a missing"),
         ("9999", "code for a missing"),
+        ("-999.9", "code for a missing"),
         ("<0.5", "censored"),
         ("1.2.3", "not a number"),
     ],
@@ -185,6 +195,7 @@ def test_statuses_and_thresholds():
     assert column(["1", "2", "3"], {"affected_above": 2}).values.tolist() == [0, 0, 1]
     assert "'unknown' is a third status" in refusal(column, ["y", "n", "n", "unknown"], {"affected": "y"})
     assert "third status" in refusal(column, ["y", "unsure"], {"affected": "y", "unaffected": "n"})
+    assert "'-9' is a third status" in refusal(column, ["1", "-9", "-9"], {"affected": "1"})
     assert "No sample has the status" in refusal(column, ["1", "2"], {"affected": "case"})
     assert "which status" in refusal(column, ["0", "1"], {"type": "binary"})
     assert "binary or quantitative" in refusal(column, ["0", "1"], {})

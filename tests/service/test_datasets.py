@@ -3,7 +3,7 @@ import http.client
 import json
 
 from tests.inputs.reading import STUDY, rows, text
-from tests.inputs.test_genetic_formats import BED_SET
+from tests.inputs.test_genetic_formats import BED_SET, VCF_HEADER, variant
 from twolocus.workers import limits
 
 
@@ -53,6 +53,11 @@ def test_a_bad_upload_is_a_problem_document(client):
     ):
         reply = client.post("/v1/datasets", **request)
         assert (reply.status_code, words in reply.json()["detail"]) == (422, True), reply.text
+
+
+def test_a_vcf_that_makes_htslib_warn_on_every_line_is_read(client):
+    variants = "".join(variant(f"v{n}", ["0/1"] * 24, chromosome=f"scaffold_{n}") for n in range(3000))
+    assert client.upload({"s.vcf": VCF_HEADER + variants})["column_count"] == 3001
 
 
 def test_too_large_a_body_is_refused_before_it_is_sent(service):

@@ -3,7 +3,7 @@
 from scipy import special
 
 
-def exact_interval(successes: int, trials: int, confidence: float = 0.95) -> tuple[float, float]:
+def exact_interval(successes: float, trials: int, confidence: float = 0.95) -> tuple[float, float]:
     """Clopper and Pearson's."""
     tail, failures = (1 - confidence) / 2, trials - successes
     lower = special.betaincinv(successes, failures + 1, tail) if successes else 0.0

@@ -41,6 +41,10 @@ async def _handle(request: Request, error: Exception) -> Response:
             return respond(_invalid(error))
         case HTTPException(__cause__=RecursionError()):
             return respond(InputError("The JSON is nested far deeper than any request is.").problem())
+        case HTTPException(status_code=400):
+            return respond(
+                InputError(f"The body is neither JSON in UTF-8 nor a valid form: {error.detail}").problem()
+            )
         case HTTPException():
             code = "too_large" if error.status_code == 413 else HTTPStatus(error.status_code).name.lower()
             return respond(Problem.of(error.status_code, code, error.detail), dict(error.headers or {}))

@@ -180,6 +180,18 @@ def test_the_summary_says_when_nothing_fits_and_when_nothing_is_there():
     assert "do not show that genotype matters" in summary(compare_models(Study(flat, replicates=0)), 0.05)
 
 
+def test_a_model_with_no_df_is_still_rejected_when_it_plainly_misfits():
+    overdominant = compare_models(Study(Counts.of([2, 76, 2], [40, 80, 40]), replicates=0))
+    assert {model.fits for model in overdominant.models} == {False}
+
+
+def test_the_summary_claims_no_effect_that_is_estimated_at_zero():
+    only_a = Counts.of(np.repeat([2, 20, 30], 3).reshape(3, 3), np.full((3, 3), 40))
+    assert "do not show an effect of locus B." in summary(
+        compare_models(Study(only_a, ("IAM(A2/B1)",), replicates=0)), 0.05
+    )
+
+
 def test_a_meaning_uses_the_caller_s_names():
     names = LocusNames("Berr1", ("WLA", "B6")), LocusNames("{b}", ("x", "y"))
     assert meaning(model_named("IM(A1i/b2c)"), names) == (

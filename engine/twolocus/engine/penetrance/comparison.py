@@ -37,6 +37,8 @@ class RankedModel:
     candidate: Candidate
     fit: Fit
     goodness: Significance
+    fits: bool | None
+    """None if it could not be tested."""
     rank: int
     delta_aic: float
     aic_weight: float
@@ -77,7 +79,8 @@ def rank(study: Study, fits: list[Fit], tallies: Tallies | None) -> Comparison:
         RankedModel(
             candidates[i],
             fits[i],
-            _chi_squared(fits[i].deviance, fits[i].df, tallies.fits[i] if tallies else None),
+            goodness := _chi_squared(fits[i].deviance, fits[i].df, tallies.fits[i] if tallies else None),
+            _verdict(goodness, study),
             int(ranks[i]),
             float(delta[i]),
             float(weights[i] / weights.sum()),
@@ -107,6 +110,14 @@ def _chi_squared(statistic: float, df: int, tally: Tally | None) -> Significance
     if df == 0:
         return Significance(statistic, df, None, None)
     return Significance(statistic, df, float(special.chdtrc(df, statistic)), tally)
+
+
+def _verdict(goodness: Significance, study: Study) -> bool | None:
+    """With no d.f. a model can still misfit, held back by its bounds. Even one parameter would do no worse than this."""
+    if goodness.p_value is not None:
+        return goodness.p_value > study.alpha
+    most_df = max(study.counts.occupied.sum() - 1, 1)
+    return False if special.chdtrc(most_df, goodness.statistic) <= study.alpha else None
 
 
 def _on_boundary(statistic: float, tally: Tally | None) -> Significance:

@@ -52,13 +52,13 @@ def describe(study: Study, candidate: Candidate) -> Fit:
         fitted[~counts.occupied & (abs(allelic_penetrances(model, moved) - fitted) > 1e-9)] = np.nan
         if "p_ext" not in loose and optimum.slots[EXTERNAL] < 1:
             internal = np.where(np.isnan(fitted), np.nan, internal_penetrances(model, optimum.slots))
-    share = _internal_share(internal, fitted, study.design_frequencies())
+    share = _internal_share(internal, fitted, study.design_frequencies()) if counts.affected.any() else None
     size = parameter_count(model, counts.occupied)
     df = int(counts.occupied.sum()) - size
 
     notes = []
     if loose:
-        message = f"These data do not determine {', '.join(loose)}: other values fit just as well."
+        message = f"These data do not determine {', '.join(loose)}: other values fit just as well, or the best is infinite."
         notes.append(Note("not_estimable", message))
     if share is None and isinstance(model, AllelicModel):
         notes.append(

@@ -58,9 +58,18 @@ def label(candidate: Candidate) -> str:
     return candidate.model.name + ("" if candidate.phenotype == "affected" else " for the unaffected")
 
 
-def fits_the_data(model: RankedModel, alpha: float) -> bool | None:
-    p_value = model.goodness.p_value
-    return None if p_value is None else p_value > alpha
+def _idle_loci(model: RankedModel, names: tuple[LocusNames, ...]) -> str:
+    """A caveat, if the interval of an acting allele's penetrance reaches 0."""
+    if not isinstance(mechanism := model.candidate.model, AllelicModel):
+        return ""
+    idle = [
+        names[slot // 2].locus
+        for e in model.fit.estimates
+        if (slot := mechanism.slots[e.name]) in (0, 2) and e.lower == 0
+    ]
+    return (
+        f" But within this model, the data do not show an effect of {' or of '.join(idle)}." if idle else ""
+    )
 
 
 def summary(comparison: Comparison, alpha: float, names: tuple[LocusNames, ...] = UNNAMED) -> str:
@@ -68,11 +77,15 @@ def summary(comparison: Comparison, alpha: float, names: tuple[LocusNames, ...] 
 
     def introduced(model: RankedModel) -> str:
         p_value = model.goodness.p_value
-        fit = "too few cells to test its fit" if p_value is None else f"goodness of fit p = {p_value:.2g}"
-        return f"{label(model.candidate)} ({fit}). {meaning(model.candidate.model, names, model.candidate.phenotype)}"
+        fit = (
+            f"deviance {model.fit.deviance:.1f} with no d.f."
+            if p_value is None
+            else f"goodness of fit p = {p_value:.2g}"
+        )
+        return f"{label(model.candidate)} ({fit}). {meaning(model.candidate.model, names, model.candidate.phenotype)}{_idle_loci(model, names)}"
 
     best = comparison.models[0]
-    unrejected = [model for model in comparison.models if fits_the_data(model, alpha) is not False]
+    unrejected = [model for model in comparison.models if model.fits is not False]
     if not unrejected:
         return f"No model fits these data at alpha {alpha:g}. The least poor is {introduced(best)}"
     sentences = []

@@ -17,7 +17,7 @@ from twolocus.service.backend import Datasets
 from twolocus.service.problems import respond
 from twolocus.service.routes.replies import LATEST, Cursor, ExactId, Limit, ReadId, json_response
 from twolocus.workers import limits
-from twolocus.workers.errors import InputError, Problem
+from twolocus.workers.errors import InputError, Problem, TooLargeError
 from twolocus.workers.schema import ReplyModel
 from twolocus.workers.tables.archives import base_name
 from twolocus.workers.tables.description import DatasetDescription, DatasetSummary
@@ -26,9 +26,7 @@ from twolocus.workers.tables.table import UploadedFile
 from twolocus.workers.tables.upload import read_in_own_process
 
 READER_PROCESSES = anyio.CapacityLimiter(2)
-READER_DIED = InputError(
-    f"The reader stopped: a file is damaged, or needs over {limits.READER_MEMORY_BYTES >> 30} GiB of memory, the limit."
-)
+READER_DIED = f"The reader stopped: a file is damaged, or needs over {limits.READER_MEMORY_BYTES >> 30} GiB of memory, the limit."
 EXAMPLE_RECORDS = [
     {
         "id": f"m{i + 1}",
@@ -83,11 +81,17 @@ async def create_dataset(
         options = _options(in_query.model_dump() | fields)
         try:
             # Another process keeps this one answering, and contains a crash in a file library.
-            read = await to_process.run_sync(
-                read_in_own_process, files, options, scratch, limiter=READER_PROCESSES
-            )
+            async with READER_PROCESSES:
+                with anyio.fail_after(limits.READER_SECONDS):
+                    read = await to_process.run_sync(
+                        read_in_own_process, files, options, scratch, cancellable=True
+                    )
         except anyio.BrokenWorkerProcess:
-            raise READER_DIED from None
+            raise InputError(READER_DIED) from None
+        except TimeoutError:
+            raise TooLargeError(
+                f"Reading this upload took over {limits.READER_SECONDS} seconds, the limit."
+            ) from None
     if isinstance(read, Problem):
         return respond(read)
     dataset_id = await run_in_threadpool(datasets.add, read)

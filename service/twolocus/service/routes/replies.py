@@ -12,7 +12,7 @@ ReadId = Annotated[
 ExactId = Annotated[str, Path(alias="id", description="The id from an earlier reply.", examples=["0" * 24])]
 Limit = Annotated[int, Query(ge=1, le=500, description="The most entries on a page.")]
 Cursor = Annotated[
-    str | None, Query(pattern="^[0-9]{1,15}$", description="The `next_cursor` of the page before.")
+    str | None, Query(pattern="^[0-9]{1,16}$", description="The `next_cursor` of the page before.")
 ]
 
 

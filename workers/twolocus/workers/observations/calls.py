@@ -22,6 +22,11 @@ DATE_SERIAL = re.compile(r"[1-5]\d{4}")
 AMBIGUOUS = re.compile(r"\bor\b|\?|;|^not (AA|BB|[AB])$|^unknown$|/.*/|\|.*\|", re.IGNORECASE)
 UNKNOWN_ALLELES = {"", ".", "*", "unknown", "na", "n/a"}
 NUCLEOTIDES = set("ACGT")
+UNSLASHED_PAIRS = (
+    r"(?P<one>[a-z\d+.-])\s*[:_ ]?\s*(?P<two>[a-z\d+.-])",  # AG, A:G
+    r"(?P<one>\w*\*\w+)[ ,]*(?P<two>\*\w+)",  # *1*4
+    r"(?P<one>(?P<stem>[^\W\d]+)\d+) ?(?P<two>(?P=stem)\d+)",  # E3E4
+)
 
 
 class UnreadableCallError(Exception):
@@ -47,9 +52,15 @@ def is_no_call(label: str) -> bool:
 
 def read_calls(uses: dict[str, int]) -> Calls:
     """`uses` counts the samples of each label that is not plainly missing."""
-    labels = [label for label in uses if not is_no_call(label)]
+    # Beside NN and DD, ND is their heterozygote.
+    labels = [
+        label
+        for label in uses
+        if not is_no_call(label) or (len(label) == 2 and {2 * c for c in label} <= uses.keys())
+    ]
+    diplotypes_or_dates = any("/" in label for label in labels) or all(map(DATE_SERIAL.fullmatch, labels))
     for label in labels:
-        if DATE.fullmatch(label) or (DATE_SERIAL.fullmatch(label) and any("/" in other for other in labels)):
+        if DATE.fullmatch(label) or (DATE_SERIAL.fullmatch(label) and diplotypes_or_dates):
             cause = "is a date: a spreadsheet has probably changed a diplotype such as 1/4. Format the column as text."
             raise UnreadableCallError(label, cause)
     ambiguous = frozenset(label for label in labels if AMBIGUOUS.search(label))
@@ -97,8 +108,10 @@ def _commonest_spellings(uses: dict[str, int]) -> dict[str, str]:
 def split_alleles(label: str) -> tuple[str, str] | None:
     if len(parts := re.split(r"[/|]", label)) == 2:
         return parts[0].strip(), parts[1].strip()
-    found = re.fullmatch(r"([A-Za-z\d+.-])\s*[:_ ]?\s*([A-Za-z\d+.-])|(\w*\*\w+)[ ,]*(\*\w+)", label)
-    return found and (found[1] or found[3], found[2] or found[4])
+    found = next(
+        filter(None, (re.fullmatch(pattern, label, re.IGNORECASE) for pattern in UNSLASHED_PAIRS)), None
+    )
+    return found and (found["one"], found["two"])
 
 
 def _allele_pairs(labels: list[str], uses: dict[str, int]) -> Calls | None:
@@ -131,25 +144,23 @@ def _allele_order(allele: str) -> tuple[bool, Any, str]:
 
 def _are_pairs(labels: list[str], pairs: dict[str, tuple[str, str]]) -> bool:
     """Two characters are two alleles in AG or Aa, but not in PM or 17."""
-    if any(re.search(r"[/|*]", label) for label in pairs):
+    if any(re.search(r"[/|*]", label) or len(max(pair, key=len)) > 1 for label, pair in pairs.items()):
         return 2 * len(pairs) >= len(labels) or any("*" in label for label in pairs)
     symbols = {allele.upper() for pair in pairs.values() for allele in pair} - set("0N-.")
     if not pairs or 2 * len(pairs) < len(labels):
         return False
+    homozygous = any(one.upper() == two.upper() for one, two in pairs.values())
     if any(map(str.isdigit, symbols)):
-        return len(symbols) <= 2 and symbols <= set("12")
-    return symbols <= NUCLEOTIDES or any(one.upper() == two.upper() for one, two in pairs.values())
+        return symbols <= set("12") or (symbols <= set("1234") and len(pairs) == len(labels) and homozygous)
+    return symbols <= NUCLEOTIDES or homozygous
 
 
 def _normalise_stars(pairs: dict[str, tuple[str, str]]) -> dict[str, tuple[str, str]]:
     genes: dict[str, str] = {}
 
     def normalise(allele: str, label: str) -> str:
-        allele = (
-            "*" + allele
-            if allele[:1].isdigit() and re.fullmatch(r"[\d.]+\s*[A-Za-z×]?\s*\w*", allele)
-            else allele
-        )
+        if re.fullmatch(r"[\d.*+×\s]+[A-Za-z]?\s*\w*", allele):
+            allele = re.sub(r"(^|\+)\s*(?=\d)", r"\1*", allele)
         if not re.fullmatch(r"\[?\s*([A-Za-z][\w-]*\s*)?\*\s*\d[^()]*", allele):
             return " ".join(allele.split())
         for gene in re.findall(r"([A-Za-z][\w-]*)\s*\*", allele):
@@ -197,9 +208,12 @@ def _normalise_case(pairs: dict[str, tuple[str, str]], uses: dict[str, int]) -> 
 def _unknown_alleles(pairs: dict[str, tuple[str, str]]) -> set[str]:
     """Those that make a call partial. 0, N and - do so only where they cannot be alleles themselves."""
     alleles = {allele for pair in pairs.values() for allele in pair}
-    unknown = {allele for allele in alleles if allele.lower() in UNKNOWN_ALLELES}
+    unknown = {allele for allele in alleles if allele.lower() in UNKNOWN_ALLELES or NO_CALL.fullmatch(allele)}
     named = alleles - unknown - {"0", "N", "-"}
-    if not any(map(str.isdigit, named)) and named:
+    zero_stands_alone = (
+        len(named) > 1 and "1" not in named and not any(pair.count("0") == 1 for pair in pairs.values())
+    )
+    if zero_stands_alone or (named and not any(map(str.isdigit, named))):
         unknown.add("0")
     if len(named) >= 2 or (named and named <= NUCLEOTIDES):
         unknown.add("N")

@@ -111,10 +111,17 @@ def _genotype_order(genotype: str) -> list[object]:
 
 
 def _allele_names(column: Column, calls: Calls) -> list[str]:
+    """The format's names, turned round if the caller declared its genotypes in the other order."""
     if column.alleles and column.genotypes and calls.diallelic:
-        # The caller may have declared the format's genotypes in the other order.
-        kept_order = comparable(calls.diallelic[0]) == comparable(column.genotypes[0])
-        return list(column.alleles if kept_order else column.alleles[::-1])
+        homozygotes = [calls.genotype_of.get(genotype) for genotype in column.genotypes[::2]]
+        if (
+            calls.diallelic == column.genotypes
+            or calls.diallelic[0] == homozygotes[0]
+            or calls.diallelic[2] == homozygotes[1]
+        ):
+            return list(column.alleles)
+        if calls.diallelic[0] == homozygotes[1] or calls.diallelic[2] == homozygotes[0]:
+            return list(column.alleles[::-1])
     return list(calls.alleles)
 
 

@@ -52,7 +52,9 @@ class DatasetSource:
 
     def unmatched(self, variables: Sequence[Variable]) -> Flags:
         sources = self._dataset.samples.sources
-        return np.asarray(np.any([sources[v.column.source].rows == ABSENT for v in variables], axis=0))
+        # A column merged from several files has values for samples that its first file lacks.
+        lacking = [(sources[v.column.source].rows == ABSENT) & v.missing()[v.column.codes] for v in variables]
+        return np.asarray(np.any(lacking, axis=0))
 
     def sample_name(self, sample: int) -> str:
         return self._dataset.samples.name(sample)

@@ -1,5 +1,6 @@
 """A column as a binary or a quantitative trait."""
 
+import re
 from collections import Counter
 
 import numpy as np
@@ -10,6 +11,10 @@ from twolocus.workers.errors import InputError
 from twolocus.workers.observations.request import Trait, TraitType
 from twolocus.workers.observations.variable import Variable, comparable
 from twolocus.workers.tables.table import examples
+
+NO_STATUS = re.compile(
+    r"-?9+|un(known|sure|certain|clear|determined)|indeterminate|inconclusive|pending|n\.?d|not (tested|done|known)"
+)
 
 
 def trait_type(trait: Trait, allowed: tuple[TraitType, ...], *, fixed_as_binary: bool = False) -> TraitType:
@@ -70,10 +75,12 @@ def _statuses(variable: Variable, trait: Trait) -> Floats:
             f"No sample has the status {trait.affected!r}, only {examples(sorted(seen))}.", "/trait/affected"
         )
     others = [status for status, _ in seen.most_common() if status != affected]
-    unaffected = unaffected or next(iter(others), None)
+    unaffected = unaffected or next((status for status in others if not NO_STATUS.fullmatch(status)), None)
     if third := [status for status in others if status != unaffected]:
         label = column.labels[statuses.index(third[-1])]
-        cause = f"is a third status beside {affected!r} and {unaffected!r} (all: {examples(sorted(seen))})."
+        cause = (
+            f"is a third status, neither {affected!r} nor clearly unaffected (all: {examples(sorted(seen))})."
+        )
         raise variable.error(label, cause, "its status")
     return np.array([status == affected if status else np.nan for status in statuses], dtype=np.float64)[
         column.codes

@@ -16,8 +16,10 @@ from twolocus.workers.tables.numbers import read_numbers
 from twolocus.workers.tables.table import Column
 
 CENSORED = re.compile(r"[<>≤≥].*|b?l?lo[dq]|u?loq|blq|bql|bdl|n\.?d\.?", re.IGNORECASE)
-NEGATIVE_CODES = (-1, -9, -99, -999, -9999, -99999, -88, -888)
-LARGE_CODES = (99, 999, 9999, 99999, 999999)
+REPEATED_DIGITS = [
+    float(digit * count + tenth) for digit in "789" for count in range(2, 7) for tenth in ("", f".{digit}")
+]
+MISSING_CODES = [-1, -7, -8, -9, *REPEATED_DIGITS, *(-code for code in REPEATED_DIGITS)]
 
 
 def comparable(label: str) -> str:
@@ -91,7 +93,7 @@ class Variable:
         return values[self.column.codes]
 
     def _refuse_missing_codes(self, values: Floats) -> None:
-        suspects = np.isin(values, NEGATIVE_CODES + LARGE_CODES)
+        suspects = np.isin(values, MISSING_CODES)
         others = values[~suspects & ~np.isnan(values)]
         for code in np.flatnonzero(suspects) if len(others) else ():
             if values[code] == -1:

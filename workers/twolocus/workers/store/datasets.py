@@ -53,7 +53,7 @@ class DatasetStore:
             ).execute()
 
         record = {"owner": self._owner, "summary": summary.model_dump_json(exclude_none=True)}
-        number = self._redis.hincrby(key("state"), "datasets")
+        number = round(1e6 * summary.created_at.timestamp())
         commit = self._redis.pipeline().persist(blocks).hset(key("dataset", summary.id), mapping=record)
         commit.zadd(UPLOADED, {summary.id: summary.created_at.timestamp()})
         commit.zadd(key("datasets", self._owner), {summary.id: number}).execute()

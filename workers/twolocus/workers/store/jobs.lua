@@ -82,11 +82,10 @@ local function end_job(id, status, ...)
 end
 
 local function enrol(id)
-  local number = call('HINCRBY', STATE, 'accepted', 1)
-  set(id, 'number', number)
+  local number = get(id, 'number')
   for _, index in ipairs(cjson.decode(get(id, 'indexes'))) do call('ZADD', index, number, id) end
   call('ZADD', status_index(id), number, id)
-  if get(id, 'idempotency') then call('SET', get(id, 'idempotency'), id) end
+  if get(id, 'idempotency') then call('SETNX', get(id, 'idempotency'), id) end
   if get(id, 'dataset_id') and not get(id, 'finished_at') then
     call('SADD', key('dataset', get(id, 'dataset_id'), 'users'), id)
   end
@@ -115,7 +114,12 @@ function operations.accept(id, fields, request, plan, chunk_count, most_unfinish
   if unfinished >= tonumber(most_unfinished) then return {'too_many'} end
   if fields.dataset_id and call('EXISTS', key('dataset', fields.dataset_id)) == 0 then return {'no_dataset'} end
   write_fields(id, fields)
-  set(id, 'status', 'queued', 'created_at', now, 'completed', 0)
+  -- Lists go by this number. It is the time in microseconds, so a restored job finds its place among others.
+  local number = math.max(clock[1] * 1e6 + clock[2], (call('HGET', STATE, 'last_number') or 0) + 1)
+  number = string.format('%.0f', number)
+  call('HSET', STATE, 'last_number', number)
+  call('HINCRBY', STATE, 'accepted', 1)
+  set(id, 'number', number, 'status', 'queued', 'created_at', now, 'completed', 0)
   enrol(id)
   call('SET', key('job', id, 'request'), request)
   begin_stage(id, plan, chunk_count)
@@ -208,7 +212,8 @@ function operations.delete(id)
   operations.cancel(id)
   for _, index in ipairs(cjson.decode(get(id, 'indexes'))) do call('ZREM', index, id) end
   for _, index in ipairs({status_index(id), FINISHED, WEBHOOKS}) do call('ZREM', index, id) end
-  if get(id, 'idempotency') then call('DEL', get(id, 'idempotency')) end
+  local idempotency = get(id, 'idempotency')
+  if idempotency and call('GET', idempotency) == id then call('DEL', idempotency) end
   call('DEL', key('job', id))
 end
 

@@ -9,7 +9,6 @@ import numpy as np
 from twolocus.engine.arrays import Flags, Ints
 from twolocus.engine.notes import Note
 from twolocus.workers.errors import InputError
-from twolocus.workers.tables.layout import UNNAMED_FIRST_COLUMN
 from twolocus.workers.tables.options import UploadOptions
 from twolocus.workers.tables.table import Column, Table, examples, require_size
 
@@ -17,6 +16,7 @@ ID_NAMES = [
     *("iid", "sampleid", "id", "sample", "samplename", "individualid", "individual", "subjectid", "subject"),
     *("patientid", "patient", "participantid", "animalid", "animal", "mouseid", "mouse", "ind"),
 ]
+NO_ID = {"NA", "N/A", "#N/A", "NaN", "nan", "null", "NULL", ".", "-", "?"}
 ABSENT, UNNUMBERED = 0, -1
 
 
@@ -61,8 +61,10 @@ def join(tables: list[Table], options: UploadOptions) -> Joined:
         np.zeros(tables[0].sample_count, np.bool_),
         [np.arange(tables[0].sample_count)],
     )
-    if all(id_columns):
-        ids, duplicated, positions = _match(tables, _ids(tables, [column for column in id_columns if column]))
+    if found := [column for column in id_columns if column]:
+        ids, duplicated, positions = _match(tables, _ids(tables, found))
+        if not options.id_column:
+            _refuse_rival_ids(tables, found, positions)
     count = len(duplicated)
     require_size("The joined dataset", count, sum(len(table.columns) for table in tables) - 6 * len(tables))
 
@@ -87,17 +89,18 @@ def _plain(name: str) -> str:
 
 def _id_column(table: Table, tables: list[Table], wanted: str | None) -> Column | None:
     by_name = {_plain(column.name): column for column in reversed(table.columns)}
-    for name in (table.id_column, wanted, *ID_NAMES):
+    shared = set(by_name).intersection(
+        *({_plain(column.name) for column in other.columns} for other in tables)
+    )
+    for name in (table.id_column, wanted, *sorted(ID_NAMES, key=lambda name: name not in shared)):
         if name and _plain(name) in by_name:
             return by_name[_plain(name)]
     if len(tables) == 1:
         return None
-    shared = set(by_name).intersection(
-        *({_plain(column.name) for column in other.columns} for other in tables)
-    )
-    unique = [by_name[name] for name in shared if len(by_name[name].labels) == table.sample_count]
-    # R numbers unnamed rows 1, 2, 3, and a join on those would be a join by position.
-    unique = [c for c in unique if c.name != UNNAMED_FIRST_COLUMN or not all(map(str.isdecimal, c.labels))]
+    # A join on a column that only counts the rows would be a join by position.
+    unique = [
+        by_name[name] for name in shared if _is_unique(by_name[name]) and not _counts_rows(by_name[name])
+    ]
     if len(unique) != 1:
         message = "Files join by sample id, and no column here is clearly that. Name it with id_column."
         raise InputError(
@@ -106,9 +109,42 @@ def _id_column(table: Table, tables: list[Table], wanted: str | None) -> Column 
     return unique[0]
 
 
+def _is_unique(column: Column) -> bool:
+    return len(column.labels) == len(column.codes) > 1 and not column.genotypes
+
+
+def _counts_rows(column: Column) -> bool:
+    return all(map(str.isdecimal, column.labels)) and bool(
+        np.all(np.diff(list(map(int, column.texts()))) == 1)
+    )
+
+
+def _refuse_rival_ids(tables: list[Table], id_columns: list[Column], positions: list[Ints]) -> None:
+    """Another column that names the same samples in two files must pair them in the same way."""
+    seen: dict[str, dict[str, int]] = {}
+    for table, id_column, position in zip(tables, id_columns, positions, strict=True):
+        names = Counter(
+            _plain(column.name) for other in tables if other is not table for column in other.columns
+        )
+        for column in table.columns:
+            if (
+                column is id_column
+                or table.id_column
+                or not names[_plain(column.name)]
+                or not _is_unique(column)
+            ):
+                continue
+            mine = dict(zip(column.texts(), position.tolist(), strict=True))
+            theirs = seen.setdefault(_plain(column.name), mine)
+            common = mine.keys() & theirs.keys()
+            if 2 * len(common) > len(mine) and any(mine[label] != theirs[label] for label in common):
+                message = f"{id_column.name} and {column.name} pair the files' samples differently. Choose with id_column."
+                raise InputError(message, file=table.file, column=column.name)
+
+
 def _ids(tables: list[Table], id_columns: list[Column]) -> list[list[str]]:
     """PLINK's individual ids need only be unique within a family."""
-    ids = [column.texts() for column in id_columns]
+    ids = [column.blanking(NO_ID.__contains__).texts() for column in id_columns]
     if all(table.columns[0].name.upper() == "FID" for table in tables) and any(
         len(set(i)) < len(i) for i in ids
     ):
@@ -159,7 +195,7 @@ def _placed(column: Column, position: Ints, count: int) -> Column:
 
 
 def _with_distinct_names(columns: list[Column], sources: list[Source]) -> tuple[list[Column], list[Note]]:
-    """Of columns with one name, drop those that add nothing, and rename the rest so none is picked unawares."""
+    """Columns with one name become one if they agree, and are otherwise renamed so that none is picked unawares."""
     by_name = defaultdict(list)
     for column in columns:
         by_name[column.name].append(column)
@@ -168,9 +204,8 @@ def _with_distinct_names(columns: list[Column], sources: list[Source]) -> tuple[
         if len(namesakes) == 1:
             distinct += namesakes
             continue
-        namesakes = [column for column in namesakes if any(column.labels)] or namesakes[:1]
-        if all(_agree(namesakes[0], other, sources) for other in namesakes[1:]):
-            distinct.append(namesakes[0])
+        if merged := _merged(namesakes):
+            distinct.append(merged)
             continue
         for number, column in enumerate(namesakes, 1):
             distinct.append(replace(column, name=f"{name} ({number})"))
@@ -179,7 +214,13 @@ def _with_distinct_names(columns: list[Column], sources: list[Source]) -> tuple[
     return distinct, [Note("renamed_columns", message)] if renamed else []
 
 
-def _agree(one: Column, other: Column, sources: list[Source]) -> bool:
-    in_both = (sources[one.source].rows != ABSENT) & (sources[other.source].rows != ABSENT)
-    mine, theirs = (np.array(c.labels, dtype=object)[c.codes[in_both]] for c in (one, other))
-    return bool(np.all(mine == theirs)) and one.genotypes == other.genotypes
+def _merged(namesakes: list[Column]) -> Column | None:
+    """None if two of them give one sample different values."""
+    merged, *others = [column for column in namesakes if any(column.labels)] or namesakes[:1]
+    for other in others:
+        mine, theirs = (np.array(column.labels, dtype=object)[column.codes] for column in (merged, other))
+        if merged.genotypes != other.genotypes or np.any((mine != theirs) & (mine != "") & (theirs != "")):
+            return None
+        filled = Column.of(merged.name, np.where(mine == "", theirs, mine))
+        merged = replace(merged, labels=filled.labels, codes=filled.codes)
+    return merged

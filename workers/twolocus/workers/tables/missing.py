@@ -35,6 +35,8 @@ NO_CALL = re.compile(
 
 
 def missing_labels(labels: Sequence[str]) -> Flags:
-    # Beside "+", "-" is a status.
-    tokens = (MISSING | SPREADSHEET_ERRORS) - ({"-"} if "+" in labels else set())
+    # Beside plus signs, minus signs are a status or a genotype.
+    tokens = (MISSING | SPREADSHEET_ERRORS) - {
+        signs.replace("+", "-") for signs in ("+", "++", "+-", "-+") if signs in labels
+    }
     return np.array([label.lower() in tokens for label in labels], dtype=np.bool_)

@@ -29,6 +29,11 @@ def decimal_mark(texts: Any) -> str | None:
     return _evident_mark(_readable_with(".", texts), _readable_with(",", texts))
 
 
+def unmistakable(text: str) -> str:
+    """For a number that was stored as one: a zero keeps 1.234 from being taken for a digit group."""
+    return text + "0" if text[-4:-3] == "." and "e" not in text else text
+
+
 def read_numbers(labels: Sequence[str], mark_of_file: str | None = None) -> tuple[Floats, Flags]:
     """Each label's number, or NaN; and which labels are NaN because they could be either of two numbers.
 

@@ -1,5 +1,6 @@
 """Reading an upload: each file goes to its format's reader, and the tables are joined."""
 
+import os
 import resource
 from contextlib import suppress
 from dataclasses import replace
@@ -14,6 +15,7 @@ from twolocus.workers.tables.layout import find_layout
 from twolocus.workers.tables.options import UploadOptions
 from twolocus.workers.tables.table import Table, UploadedFile
 
+BY_PRODUCTS = {".log", ".nosex", ".tbi", ".csi", ".md"}
 OUT_OF_MEMORY = TooLargeError(
     f"Reading this upload needs over {limits.READER_MEMORY_BYTES >> 30} GiB, the limit."
 )
@@ -23,6 +25,9 @@ def read_in_own_process(
     files: list[UploadedFile], options: UploadOptions, scratch: Path
 ) -> PackedDataset | Problem:
     """The entry point of a reader process, whose memory it caps for good."""
+    # Nobody reads this process's errors, so htslib's warnings would fill the pipe and block it.
+    with Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
     with suppress(ValueError):  # A lower cap is already in force.
         resource.setrlimit(resource.RLIMIT_DATA, (limits.READER_MEMORY_BYTES, limits.READER_MEMORY_BYTES))
     try:
@@ -36,13 +41,13 @@ def read_in_own_process(
 def read_upload(files: list[UploadedFile], options: UploadOptions, scratch: Path) -> PackedDataset:
     unpacker = Unpacker(scratch)
     files = [replace(inside, encoding=options.encoding) for file in files for inside in unpacker.unpack(file)]
-    if not files:
-        raise InputError("The upload holds no files.", "/files")
+    if not (files := [file for file in files if file.suffix not in BY_PRODUCTS and file.stem != "readme"]):
+        raise InputError("The upload holds no data files.", "/files")
     controls = list(filter(qtl2.is_control_file, files))
     if len(controls) > 1:
         raise InputError("A dataset has one qtl2 control file, and this is a second.", file=controls[1].name)
-    tables = qtl2.read_cross(controls[0], files) if controls else _read_files(files, options)
-    return pack_dataset(tables, options)
+    tables, others = qtl2.read_cross(controls[0], files) if controls else ([], files)
+    return pack_dataset(tables + _read_files(others, options), options)
 
 
 def _read_files(files: list[UploadedFile], options: UploadOptions) -> list[Table]:
@@ -51,8 +56,7 @@ def _read_files(files: list[UploadedFile], options: UploadOptions) -> list[Table
         companions = [_companion(main, suffix, files) for suffix in plink.COMPANIONS[main.suffix]]
         tables.append((plink.read_bed if main.suffix == ".bed" else plink.read_ped)(main, *companions))
         unread = [file for file in unread if file != main and file not in companions]
-    by_products = {".log", ".nosex", ".tbi", ".csi"} if len(files) > 1 else set()
-    return tables + [_read_file(file, options) for file in unread if file.suffix not in by_products]
+    return tables + [_read_file(file, options) for file in unread]
 
 
 def _companion(main: UploadedFile, suffix: str, files: list[UploadedFile]) -> UploadedFile:
@@ -82,7 +86,7 @@ def _read_file(file: UploadedFile, options: UploadOptions) -> Table:
         plain_format = "delimited"
     if rotated := rqtl.read_rotated(grid):
         return rotated
-    layout = find_layout(grid, options.header_row, padded=separator != delimited.SPACES)
+    layout = find_layout(grid, options.header_row, separator)
     del grid
     table = rqtl.read_cross(layout) or layout.table(plain_format)
     return plink.as_plink_table(table) if plink.is_plink_table(layout.names) else table

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from twolocus.engine.penetrance.comparison import CLOSE_AIC, Comparison, RankedModel, Significance
-from twolocus.engine.penetrance.meaning import LocusNames, fits_the_data, label, meaning, summary
+from twolocus.engine.penetrance.meaning import LocusNames, label, meaning, summary
 from twolocus.engine.penetrance.study import Study
 from twolocus.engine.proportions import exact_interval
 from twolocus.workers.observations.accounting import Account
@@ -70,7 +70,7 @@ class ModelFit(BootstrapTest):
     meaning: str
     rank: int
     fits: bool | None = None
-    """Whether `p_value` is above alpha."""
+    """Whether `p_value` is above alpha. With no d.f. it is absent, or false if the deviance is plainly too large."""
     deviance: float
     log_likelihood: float
     parameter_count: int
@@ -127,7 +127,7 @@ def build_result(study: Study, comparison: Comparison, account: Account) -> Pene
         {"a": a, "b": b} for a in account.a.genotypes for b in (account.b.genotypes if account.b else [None])
     ]
     genotypes = dict(zip(range(0, 9, 1 if account.b else 3), labels, strict=True))
-    verdicts = {fits_the_data(model, study.alpha) for model in comparison.models}
+    verdicts = {model.fits for model in comparison.models}
     return PenetranceFitResult(
         **dict(account),
         summary=summary(comparison, study.alpha, names),
@@ -138,7 +138,7 @@ def build_result(study: Study, comparison: Comparison, account: Account) -> Pene
             for cell, genotype in genotypes.items()
             if study.counts.total[cell]
         ],
-        models=[_model_fit(model, study.alpha, names, genotypes) for model in comparison.models],
+        models=[_model_fit(model, names, genotypes) for model in comparison.models],
         nested_tests=[
             DominanceTest(
                 reduced=test.reduced.model.name,
@@ -173,7 +173,7 @@ def _observed(study: Study, cell: int, genotype: dict[str, Any]) -> ObservedCell
 
 
 def _model_fit(
-    ranked: RankedModel, alpha: float, names: tuple[LocusNames, ...], genotypes: dict[int, dict[str, Any]]
+    ranked: RankedModel, names: tuple[LocusNames, ...], genotypes: dict[int, dict[str, Any]]
 ) -> ModelFit:
     model, fit = ranked.candidate.model, ranked.fit
     internal = [None if math.isnan(value) else value for value in fit.internal_penetrances]
@@ -183,7 +183,7 @@ def _model_fit(
         phenotype=ranked.candidate.phenotype,
         meaning=meaning(model, names, ranked.candidate.phenotype),
         rank=ranked.rank,
-        fits=fits_the_data(ranked, alpha),
+        fits=ranked.fits,
         deviance=fit.deviance,
         log_likelihood=fit.log_likelihood,
         parameter_count=fit.parameter_count,

@@ -8,7 +8,7 @@ from bed_reader import open_bed
 
 from twolocus.workers.errors import InputError
 from twolocus.workers.tables.formats.delimited import SPACES, read_grid
-from twolocus.workers.tables.formats.markers import NO_CALL, diallelic_column, marker_name
+from twolocus.workers.tables.formats.markers import NO_CALL, diallelic_column, marker_name, named_chromosomes
 from twolocus.workers.tables.grid import Grid
 from twolocus.workers.tables.layout import Layout
 from twolocus.workers.tables.table import Column, Table, UploadedFile, require_size
@@ -16,7 +16,6 @@ from twolocus.workers.tables.table import Column, Table, UploadedFile, require_s
 COMPANIONS = {".bed": (".bim", ".fam"), ".ped": (".map",)}
 PHENOTYPE_SUFFIXES = {".phe", ".pheno", ".cov", ".covar"}
 FAMILY_COLUMNS = ["FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE"]
-HUMAN_CHROMOSOMES = {"23": "X", "24": "Y", "25": "XY", "26": "MT"}
 BED_MAGIC = b"\x6c\x1b\x01"
 
 
@@ -107,12 +106,8 @@ def _markers(variants: Grid) -> list[tuple[str, str]]:
     chromosomes, identifiers, positions = (
         variants.texts(variants.cells[:, index]) for index in (0, 1, min(3, variants.widths[0] - 1))
     )
-    # 23 is the human X, but an autosome in species whose numbers run past 26.
-    if not any(chromosome.isdecimal() and int(chromosome) > 26 for chromosome in chromosomes):
-        chromosomes = [HUMAN_CHROMOSOMES.get(chromosome, chromosome) for chromosome in chromosomes]
-    return [
-        (marker_name(*marker), marker[1]) for marker in zip(identifiers, chromosomes, positions, strict=True)
-    ]
+    names = map(marker_name, identifiers, chromosomes, positions)
+    return list(zip(names, named_chromosomes(chromosomes), strict=True))
 
 
 def _family_table(grid: Grid, format_name: str) -> Table:

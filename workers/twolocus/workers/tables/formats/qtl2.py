@@ -1,6 +1,7 @@
 """R/qtl2: a control file, and the tables that it names."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import PurePosixPath
 
@@ -9,7 +10,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from twolocus.workers.errors import InputError, TooLargeError
-from twolocus.workers.tables.formats.delimited import SPACES, read_grid, read_text
+from twolocus.workers.tables.formats.delimited import read_grid, read_text
 from twolocus.workers.tables.layout import find_layout
 from twolocus.workers.tables.table import Column, Table, UploadedFile, examples
 
@@ -23,7 +24,7 @@ class Control(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     crosstype: str
-    geno: FileNames
+    geno: FileNames = Field(min_length=1)
     pheno: FileNames = []
     covar: FileNames = []
     gmap: FileNames = []
@@ -44,7 +45,10 @@ def is_control_file(file: UploadedFile) -> bool:
     return file.path.stat().st_size < CONTROL_BYTES and '"crosstype"' in read_text(file)
 
 
-def read_cross(control_file: UploadedFile, files: list[UploadedFile]) -> list[Table]:
+def read_cross(
+    control_file: UploadedFile, files: list[UploadedFile]
+) -> tuple[list[Table], list[UploadedFile]]:
+    """Its tables, and the files that the control file does not mention."""
     control = _read_control(control_file)
     # Names are looked up among the uploaded files, so a control file cannot lead anywhere else.
     by_name = {file.name.casefold(): file for file in files}
@@ -64,11 +68,13 @@ def read_cross(control_file: UploadedFile, files: list[UploadedFile]) -> list[Ta
     genotypes = tables(control.geno, control.geno_transposed)
     for table in genotypes:
         table.columns[1:] = [_marker(column, table, control, chromosome_of) for column in table.columns[1:]]
-    return (
-        genotypes
-        + tables(control.pheno, control.pheno_transposed)
-        + tables(control.covar, control.covar_transposed)
-    )
+    traits = tables(control.pheno, control.pheno_transposed) + tables(control.covar, control.covar_transposed)
+    mentioned = read_text(control_file).casefold()
+    return genotypes + traits, [
+        f
+        for f in files
+        if f != control_file and not re.search(rf"(?<![\w.-]){re.escape(f.name.casefold())}", mentioned)
+    ]
 
 
 def _listed(names: FileNames) -> list[str]:
@@ -100,7 +106,7 @@ def _read_table(file: UploadedFile, control: Control, transposed: bool) -> Table
         raise InputError("There is no table of ids and values here.", file=file.name)
     if transposed:
         grid = grid.rows(np.count_nonzero(grid.cells, axis=1) > 1).transposed()
-    layout = find_layout(grid, int(grid.row_numbers[0]) if transposed else None, padded=separator != SPACES)
+    layout = find_layout(grid, int(grid.row_numbers[0]) if transposed else None, separator)
     table = replace(layout, names=["id", *layout.names[1:]]).table("qtl2", samples_are_rows=not transposed)
     missing = set(_listed(control.missing))
     table.columns[1:] = [column.blanking(missing.__contains__) for column in table.columns[1:]]

@@ -9,6 +9,7 @@ from twolocus.workers.errors import InputError
 from twolocus.workers.tables.formats.delimited import read_lines, read_text
 from twolocus.workers.tables.grid import NumberedRow, build_grid
 from twolocus.workers.tables.layout import Layout
+from twolocus.workers.tables.numbers import unmistakable
 from twolocus.workers.tables.table import Table, UploadedFile, require_size
 
 SUFFIXES = {".json", ".jsonl", ".ndjson"}
@@ -34,13 +35,17 @@ def read_records(file: UploadedFile) -> Table:
             require_size(file.name, number, len(names))
             row = [""] * len(names)
             for column, value in zip(columns, record.values(), strict=True):
-                row[column] = (
-                    "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-                )
+                row[column] = _text(value)
             yield number, row
 
     grid = build_grid(file.name, rows())
     return Layout(list(names)[: grid.cells.shape[1]], grid, []).table("json")
+
+
+def _text(value: str | float | None) -> str:
+    if isinstance(value, float):
+        return unmistakable(str(value))
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _record_texts(file: UploadedFile) -> list[Any]:

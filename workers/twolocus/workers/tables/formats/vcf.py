@@ -9,7 +9,7 @@ from cyvcf2 import VCF
 
 from twolocus.workers.errors import InputError
 from twolocus.workers.tables.formats.delimited import read_lines
-from twolocus.workers.tables.formats.markers import NO_CALL, diallelic_column, marker_name
+from twolocus.workers.tables.formats.markers import NO_CALL, diallelic_column, marker_name, named_chromosomes
 from twolocus.workers.tables.table import Column, Table, UploadedFile, require_size
 
 MAGIC = b"##fileformat=VCF"
@@ -28,6 +28,10 @@ def read_vcf(file: UploadedFile) -> Table:
     except Exception:  # cyvcf2 raises nothing more specific.
         message = f"This {'variant' if row else 'header'} is not valid VCF with genotypes (GT) of uniquely named samples."
         raise InputError(message, file=file.name, row=row) from None
+    chromosomes = named_chromosomes([column.chromosome or "" for column in columns])
+    columns = [
+        replace(column, chromosome=name or None) for column, name in zip(columns, chromosomes, strict=True)
+    ]
     return Table(file.name, "vcf", columns, id_column="id")
 
 

@@ -7,6 +7,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from twolocus.workers.errors import InputError
 from twolocus.workers.tables.grid import Grid, build_grid
+from twolocus.workers.tables.numbers import unmistakable
 from twolocus.workers.tables.table import UploadedFile, examples, require_size
 
 MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -57,7 +58,5 @@ def _choose_sheet(file: UploadedFile, workbook: CalamineWorkbook, wanted: str | 
 
 def _text(value: object) -> str:
     if isinstance(value, float):
-        # Fifteen digits are what the spreadsheet shows. The zero keeps 1.234 from reading as a digit group.
-        text = f"{value:.15g}"
-        return text + "0" if text[-4:-3] == "." and "e" not in text else text
+        return unmistakable(f"{value:.15g}")  # The digits that the spreadsheet shows.
     return value.isoformat() if isinstance(value, datetime.date) else str(value)
