@@ -1,0 +1,1 @@
+"""Clustering genotypes by a quantitative trait. Start at `analysis.cluster_genotypes`."""

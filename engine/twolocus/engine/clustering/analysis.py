@@ -1,0 +1,127 @@
+"""The whole analysis, as stages whose chunks of replicates may run anywhere and in any order.
+
+    stage = begin(trait, options)
+    while runs := chunks(trait, options, stage):
+        stage = advance(trait, options, stage, [run_chunk(trait, options, stage, run) for run in runs])
+    clustering = finish(trait, options, stage)
+
+Each step of the test is a stage, and the stability of the assignments is the last.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from twolocus.engine.arrays import Floats, Ints
+from twolocus.engine.clustering.hypotheses import (
+    Hypothesis,
+    Step,
+    conclude,
+    null_statistics,
+    pose,
+    rpm_arguments,
+)
+from twolocus.engine.clustering.mixture import Mixture, best_fit, quick_fit
+from twolocus.engine.clustering.options import Options, check
+from twolocus.engine.clustering.result import Clustering, describe
+from twolocus.engine.clustering.rpm import restricted_partition
+from twolocus.engine.clustering.stability import count_agreements
+from twolocus.engine.clustering.trait import GroupedTrait
+from twolocus.engine.resampling import Tally, blocks, split
+
+CHUNK_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Stage:
+    """It holds a `hypothesis` while the test goes on, then each group's cluster, then their agreements."""
+
+    steps: list[Step] = field(default_factory=list)
+    hypothesis: Hypothesis | None = None
+    labels: Ints | None = None
+    mixture: Mixture | None = None
+    agreements: Ints | None = None
+
+
+@dataclass(frozen=True)
+class Counts:
+    """What a chunk found: a tally for a step of the test, or agreements for the stability."""
+
+    tally: Tally = field(default_factory=Tally)
+    agreements: Ints = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
+
+
+def cluster_genotypes(trait: GroupedTrait, options: Options | None = None) -> Clustering:
+    """Run every stage here. Make the trait with `trait.from_samples` or `trait.from_summaries`."""
+    options = options or Options()
+    stage = begin(trait, options)
+    while runs := chunks(trait, options, stage):
+        stage = advance(trait, options, stage, [run_chunk(trait, options, stage, run) for run in runs])
+    return finish(trait, options, stage)
+
+
+def begin(trait: GroupedTrait, options: Options) -> Stage:
+    check(options, trait)
+    if options.tested:
+        return Stage(hypothesis=pose(trait, options, 1))
+    return _assign(trait, options, [])
+
+
+def chunks(trait: GroupedTrait, options: Options, stage: Stage) -> list[range]:
+    """The runs of replicates that the stage needs: none, once the analysis can finish."""
+    if stage.hypothesis is not None:
+        replicates, count = options.replicates, stage.hypothesis.count + 1
+    elif stage.agreements is None and stage.labels is not None and len(set(stage.labels)) > 1:
+        replicates, count = options.stability_replicates, int(stage.labels.max()) + 1
+    else:
+        return []
+    return split(replicates, int(CHUNK_SECONDS / replicate_seconds(trait, options, count)))
+
+
+def replicate_seconds(trait: GroupedTrait, options: Options, count: int) -> float:
+    """Roughly what one replicate with so many clusters costs on one core."""
+    groups = trait.group_count
+    drawing = 0.0 if trait.samples is None else 1e-8 * trait.sample_size * (1 + len(trait.slopes) / 4)
+    fitting = 3e-9 * groups**2 if options.method == "rpm" else 2e-7 * groups * count**2
+    return 1e-5 + drawing + fitting
+
+
+def run_chunk(trait: GroupedTrait, options: Options, stage: Stage, replicates: range) -> Counts:
+    if stage.hypothesis is not None:
+        resampled = null_statistics(trait, options, stage.hypothesis, replicates)
+        return Counts(tally=Tally.of(stage.hypothesis.statistic, resampled))
+
+    def partition(cells: Floats) -> Ints:
+        if stage.mixture is None:
+            return restricted_partition(cells, *rpm_arguments(trait, options))[0]
+        return quick_fit(cells, len(stage.mixture.means), options.common_variance).labels(cells)
+
+    assert stage.labels is not None
+    runs = blocks(options.seed, "clustering stability", replicates)
+    return Counts(agreements=count_agreements(trait, stage.labels, partition, runs))
+
+
+def advance(trait: GroupedTrait, options: Options, stage: Stage, found: list[Counts]) -> Stage:
+    if stage.hypothesis is None:
+        return replace(stage, agreements=np.sum([counts.agreements for counts in found], axis=0))
+    tally = sum((counts.tally for counts in found), Tally())
+    step = conclude(stage.hypothesis, tally, stage.steps, options.alpha)
+    steps = [*stage.steps, step]
+    room_for_more = step.count + 1 < min(options.max_clusters, trait.group_count)
+    if options.method == "mixture" and step.accepted and room_for_more:
+        return Stage(steps, pose(trait, options, step.count + 1))
+    return _assign(trait, options, steps)
+
+
+def finish(trait: GroupedTrait, options: Options, stage: Stage) -> Clustering:
+    assert stage.labels is not None
+    stability = None if stage.agreements is None else stage.agreements / options.stability_replicates
+    return describe(trait, options, stage.steps, stage.labels, stage.mixture, stability)
+
+
+def _assign(trait: GroupedTrait, options: Options, steps: list[Step]) -> Stage:
+    if options.method == "rpm":
+        return Stage(steps, labels=restricted_partition(trait.cells, *rpm_arguments(trait, options))[0])
+    count = options.cluster_count or 1 + sum(step.accepted for step in steps)
+    mixture = best_fit(trait.cells, count, options.common_variance)
+    return Stage(steps, labels=mixture.labels(trait.cells), mixture=mixture)

@@ -1,0 +1,50 @@
+"""Simulated studies with known clusters, shared by the clustering checks, tests and benchmark."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+ERRORS = {
+    "normal": lambda random, size: random.normal(size=size),
+    "t(5)": lambda random, size: random.standard_t(5, size) / np.sqrt(5 / 3),
+    "exponential": lambda random, size: random.exponential(size=size) - 1,
+    "log-normal": lambda random, size: (random.lognormal(size=size) - np.e**0.5) / np.sqrt(np.e**2 - np.e),
+}
+"""Each has mean 0 and variance 1."""
+
+DIPLOTYPE_SIZES = [1] * 15 + [2] * 5 + [3] * 4 + [4, 4, 5, 6, 7, 8, 10, 12, 17, 21, 27]
+"""158 samples in 35 groups, as in a CYP2D6 study."""
+TWO_LOCUS_SHARES = np.outer([1, 2, 1], [1, 2, 1]).ravel() / 16
+TWO_LOCUS_SAMPLES = 200
+
+
+@dataclass(frozen=True)
+class Study:
+    """Groups are dealt at random to the clusters: evenly, unless `raised` says how many leave the first."""
+
+    group_count: int
+    errors: str = "normal"
+    means: tuple[float, ...] = (0.0,)
+    sds: tuple[float, ...] | float = 1.0
+    raised: int | None = None
+    covariates: bool = False
+    medicated_sd: float = 1.0
+
+    def draw(self, random):
+        """Each group's cluster, and the arguments of `from_samples`."""
+        if self.group_count == len(DIPLOTYPE_SIZES):
+            sizes = DIPLOTYPE_SIZES
+        else:
+            sizes = 1 + random.multinomial(TWO_LOCUS_SAMPLES - self.group_count, TWO_LOCUS_SHARES)
+        groups, places = np.repeat(np.arange(self.group_count), sizes), random.permutation(self.group_count)
+        clusters = places % len(self.means) if self.raised is None else (places < self.raised).astype(int)
+        means, sds = np.array(np.broadcast_arrays(self.means, self.sds))[:, clusters[groups]]
+        errors = sds * ERRORS[self.errors](random, len(groups))
+        if not self.covariates:
+            return clusters, (groups, means + errors)
+
+        # Both covariates go with genotype, so leaving them out would show an effect that is not there.
+        age = random.normal(size=self.group_count)[groups] + random.normal(size=len(groups))
+        medicated = random.random(len(groups)) < random.uniform(0.05, 0.6, self.group_count)[groups]
+        values = means + 0.5 * age + medicated + errors * np.where(medicated, self.medicated_sd, 1.0)
+        return clusters, (groups, values, np.column_stack([age, medicated]))
