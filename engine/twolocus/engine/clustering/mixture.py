@@ -27,7 +27,7 @@ class Mixture:
     @classmethod
     def of(cls, parameters: Floats, penalized_log_likelihood: float) -> "Mixture":
         rows = parameters.reshape(3, -1)
-        weights, means, variances = rows[:, np.lexsort((rows[2], rows[1]))]
+        weights, means, variances = np.ascontiguousarray(rows[:, np.lexsort((rows[2], rows[1]))])
         return cls(weights, means, variances, float(penalized_log_likelihood))
 
     def memberships(self, cells: Floats) -> Floats:

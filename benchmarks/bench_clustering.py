@@ -1,0 +1,91 @@
+"""The mixture's fit beside flexmix, how often it finds the optimum, and the whole default analysis."""
+
+import time
+
+import numpy as np
+from scipy.special import logsumexp
+
+from benchmarks.measure import cpu_seconds, report, run_r
+from twolocus.engine.clustering.analysis import cluster_genotypes
+from twolocus.engine.clustering.mixture import best_fit, quick_fit
+from twolocus.engine.clustering.trait import from_samples
+from verification.clustering_data import Study
+
+COUNTS = (2, 3, 4)
+STUDIES = {
+    "three clusters": Study(35, means=(-3.76, -2.82, -2.28), sds=(0.15, 0.4, 0.42)),
+    "no clusters": Study(35),
+    "no clusters, log-normal": Study(35, "log-normal"),
+}
+TIMED_DATA_SETS = 10
+SEARCHED_DATA_SETS = 100
+SAME_OPTIMUM = 0.01
+
+
+def plain_em(cells, count, random, starts=10):
+    """The best penalised log-likelihood of EM started with the components at random groups' means."""
+    size, mean, squares = cells[:, :, None, None]
+    strength = 1 / size.sum()
+    means = random.permuted(np.tile(cells[1], (starts, 1)), axis=1)[:, :count]
+    weights, variances, reached = np.full_like(means, 1 / count), np.ones_like(means), -np.inf
+    while True:
+        deviances = size * np.log(2 * np.pi * variances) + (squares + size * (mean - means) ** 2) / variances
+        joint = np.log(weights) - deviances / 2
+        marginal = logsumexp(joint, axis=2, keepdims=True)
+        penalty = np.log(count * weights) - strength * (1 / variances + np.log(variances) - 1)
+        before, reached = reached, marginal.sum(axis=(0, 2)) + penalty.sum(axis=1)
+        if (reached - before).max() < 1e-6:
+            return reached.max()
+        memberships = np.exp(joint - marginal) + 1e-300
+        totals = (memberships * size).sum(axis=0)
+        weights = (memberships.sum(axis=0) + 1) / (len(size) + count)
+        means = (memberships * size * mean).sum(axis=0) / totals
+        spreads = (memberships * (squares + size * (mean - means) ** 2)).sum(axis=0)
+        variances = (spreads + 2 * strength) / (totals + 2 * strength)
+
+
+def speed(name, data_sets):
+    groups, values = data_sets[0][0], np.array([values for _, values in data_sets])
+    peer = run_r("flexmix.R", {"groups": groups.tolist(), "values": values.tolist(), "counts": COUNTS})
+    traits = [from_samples(*data) for data in data_sets]
+    for count, theirs in zip(COUNTS, peer, strict=True):
+
+        def seconds(fit, count=count):
+            """From the raw values, as flexmix starts, and as each replicate does."""
+            work = lambda: [fit(t.samples.cells_of(t.samples.values), count) for t in traits]  # noqa: E731
+            return cpu_seconds(work) / len(traits)
+
+        ours = seconds(quick_fit)
+        figure = f"{ours * 1e6:.0f} µs, flexmix {theirs * 1e3:.0f} ms, {theirs / ours:.0f} times"
+        report(f"{name}, K = {count}, a fit", figure, "1,000 times", theirs / ours >= 1000)
+        report(f"{name}, K = {count}, the wide search", f"{seconds(best_fit) * 1e3:.1f} ms")
+
+
+def optima(name, data_sets, random):
+    tables = [from_samples(*data).cells for data in data_sets]
+    for count in COUNTS:
+        heights = np.array(
+            [
+                [fit(cells, count).penalized_log_likelihood for fit in (quick_fit, best_fit)]
+                + [plain_em(cells, count, random)]
+                for cells in tables
+            ]
+        )
+        quick, wide, plain = (heights > heights.max(axis=1, keepdims=True) - SAME_OPTIMUM).mean(axis=0)
+        figure = f"{quick:.0%}, 10 plain starts {plain:.0%}, the wide search {wide:.0%}"
+        report(f"{name}, K = {count}, optimum found", figure, "as often as plain", quick >= plain)
+
+
+def main():
+    random = np.random.default_rng(1)
+    drawn = {name: [s.draw(random)[1] for _ in range(SEARCHED_DATA_SETS)] for name, s in STUDIES.items()}
+    for name, data_sets in drawn.items():
+        speed(name, data_sets[:TIMED_DATA_SETS])
+        optima(name, data_sets, random)
+
+    data = drawn["three clusters"][0]
+    cluster_genotypes(from_samples(*data))
+    start = time.perf_counter()
+    steps = len(cluster_genotypes(from_samples(*data)).steps)
+    wall = time.perf_counter() - start
+    report(f"default analysis, {steps} steps, one core", f"{wall:.2f} s wall", "under 10 s", wall < 10)
