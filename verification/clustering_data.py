@@ -15,7 +15,6 @@ ERRORS = {
 DIPLOTYPE_SIZES = [1] * 15 + [2] * 5 + [3] * 4 + [4, 4, 5, 6, 7, 8, 10, 12, 17, 21, 27]
 """158 samples in 35 groups, as in a CYP2D6 study."""
 TWO_LOCUS_SHARES = np.outer([1, 2, 1], [1, 2, 1]).ravel() / 16
-TWO_LOCUS_SAMPLES = 200
 
 
 @dataclass(frozen=True)
@@ -29,13 +28,14 @@ class Study:
     raised: int | None = None
     covariates: bool = False
     medicated_sd: float = 1.0
+    two_locus_samples: int = 200
 
     def draw(self, random):
         """Each group's cluster, and the arguments of `from_samples`."""
         if self.group_count == len(DIPLOTYPE_SIZES):
             sizes = DIPLOTYPE_SIZES
         else:
-            sizes = 1 + random.multinomial(TWO_LOCUS_SAMPLES - self.group_count, TWO_LOCUS_SHARES)
+            sizes = 1 + random.multinomial(self.two_locus_samples - self.group_count, TWO_LOCUS_SHARES)
         groups, places = np.repeat(np.arange(self.group_count), sizes), random.permutation(self.group_count)
         clusters = places % len(self.means) if self.raised is None else (places < self.raised).astype(int)
         means, sds = np.array(np.broadcast_arrays(self.means, self.sds))[:, clusters[groups]]

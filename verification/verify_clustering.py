@@ -89,8 +89,16 @@ def levels(study, data_sets, two_clusters):
         yield Check(f"level, 2 v 3, {name}, {where}", rate, at_most=0.08)
 
 
+def faint_effect_level(errors, data_sets):
+    study = Study(9, errors, means=(0, 0.4), raised=1, two_locus_samples=3000)
+    name = f"level, 2 v 3, one group 0.4 SD up in 3,000 samples, 9 groups, {errors}"
+    return Check(name, rejection_rate(study, 2, data_sets), at_most=0.08)
+
+
 def other_levels(study, data_sets):
     where = f"{study.group_count} groups, {study.errors}"
+    rate = rejection_rate(replace(study, means=(0, 2, 4)), 3, data_sets)
+    yield Check(f"level, 3 v 4, 2 SD apart, {where}", rate, at_most=0.08)
     rate = rejection_rate(study, 1, data_sets, method="rpm")
     yield Check(f"level, RPM, {where}", rate, at_most=monte_carlo_range(ALPHA, data_sets)[1])
     rate = rejection_rate(replace(study, means=(0, 2)), 2, data_sets, common_variance=True)
@@ -136,6 +144,7 @@ def checks(quick):
     if quick:
         yield from levels(Study(9, "exponential"), 1000, ["one group 2 SD up"])
         yield from levels(Study(35, "log-normal"), 1000, ["1 SD apart", "3 SD apart"])
+        yield faint_effect_level("normal", 1000)
         yield from powers(2, 35, 300)
         yield from stability(40)
         return
@@ -143,6 +152,8 @@ def checks(quick):
     for study in studies:
         yield from levels(study, 2000, TWO_CLUSTERS)
         yield from other_levels(study, 2000)
+    for errors in ERRORS:
+        yield faint_effect_level(errors, 2000)
     for study in studies:
         yield from rival_levels(study, 1000)
     for count, group_count in POWER_SETTINGS:

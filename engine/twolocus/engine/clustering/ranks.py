@@ -23,10 +23,12 @@ SMOOTHING_IN_BINS = 1.25
 UNIFORM_SAMPLES = 0.5
 """Each cluster's density gets this many samples spread evenly, so that no rank is impossible."""
 REFINEMENTS = 3
+LARGEST_REFINED_GROUP = 10
+"""A larger group's scores place it well, and the noise of a kernel density would add up over its samples."""
 
 
 def exchangeable_clusters(samples: Samples, count: int) -> Ints:
-    """Each group's cluster: a mixture of the normal scores, refined by each cluster's density of ranks."""
+    """Each group's cluster: by a mixture of normal scores, and for small groups by the density of ranks."""
     group_count, size = len(samples.edges) - 1, len(samples.values)
     if count == 1:
         return np.zeros(group_count, dtype=np.int64)
@@ -40,8 +42,9 @@ def exchangeable_clusters(samples: Samples, count: int) -> Ints:
     places = samples.groups * bins + (quantiles * bins).astype(np.int64)
     histograms = np.bincount(places, minlength=group_count * bins).reshape(group_count, bins).astype(float)
     smoother = gaussian_filter1d(np.eye(bins), SMOOTHING_IN_BINS)
+    small = np.diff(samples.edges) <= LARGEST_REFINED_GROUP
     for _ in range(REFINEMENTS):
-        memberships = _refine(memberships, histograms, smoother)
+        memberships[small] = _refine(memberships, histograms, smoother)[small]
     return np.asarray(memberships.argmax(axis=1))
 
 
