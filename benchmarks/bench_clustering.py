@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from benchmarks.measure import cpu_seconds, report, run_r
-from twolocus.engine.clustering.analysis import cluster_genotypes
+from tests.running import running_service
 from twolocus.engine.clustering.mixture import best_fit, quick_fit
 from twolocus.engine.clustering.trait import from_samples
 from verification.clustering_data import Study
@@ -47,13 +47,13 @@ def plain_em(cells, count, random, starts=10):
 def speed(name, data_sets):
     groups, values = data_sets[0][0], np.array([values for _, values in data_sets])
     peer = run_r("flexmix.R", {"groups": groups.tolist(), "values": values.tolist(), "counts": COUNTS})
-    traits = [from_samples(*data) for data in data_sets]
+    samples = [from_samples(*data).samples for data in data_sets]
     for count, theirs in zip(COUNTS, peer, strict=True):
 
         def seconds(fit, count=count):
             """From the raw values, as flexmix starts, and as each replicate does."""
-            work = lambda: [fit(t.samples.cells_of(t.samples.values), count) for t in traits]  # noqa: E731
-            return cpu_seconds(work) / len(traits)
+            total = cpu_seconds(lambda: [fit(each.cells_of(each.values), count) for each in samples])
+            return total / len(samples)
 
         ours = seconds(quick_fit)
         figure = f"{ours * 1e6:.0f} µs, flexmix {theirs * 1e3:.0f} ms, {theirs / ours:.0f} times"
@@ -76,6 +76,18 @@ def optima(name, data_sets, random):
         report(f"{name}, K = {count}, optimum found", figure, "as often as plain", quick >= plain)
 
 
+def whole_job(groups, values):
+    samples = [
+        {"a": f"*1/*{g + 1}", "value": value} for g, value in zip(groups, values.tolist(), strict=True)
+    ]
+    with running_service(processes=2) as service:
+        start = time.perf_counter()
+        result = service.client.analyse("genotype-clusterings", {"samples": samples, "seed": 1})
+        wall = time.perf_counter() - start
+    what = f"the default job, {len(result['steps'])} steps and stability, on 2 workers"
+    report(what, f"{wall:.2f} s wall", "under 10 s", wall < 10)
+
+
 def main():
     random = np.random.default_rng(1)
     drawn = {name: [s.draw(random)[1] for _ in range(SEARCHED_DATA_SETS)] for name, s in STUDIES.items()}
@@ -83,9 +95,4 @@ def main():
         speed(name, data_sets[:TIMED_DATA_SETS])
         optima(name, data_sets, random)
 
-    data = drawn["three clusters"][0]
-    cluster_genotypes(from_samples(*data))
-    start = time.perf_counter()
-    steps = len(cluster_genotypes(from_samples(*data)).steps)
-    wall = time.perf_counter() - start
-    report(f"default analysis, {steps} steps, one core", f"{wall:.2f} s wall", "under 10 s", wall < 10)
+    whole_job(*drawn["three clusters"][0])

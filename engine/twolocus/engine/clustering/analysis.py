@@ -1,9 +1,9 @@
 """The whole analysis, as stages whose chunks of replicates may run anywhere and in any order.
 
-    stage = begin(trait, options)
-    while runs := chunks(trait, options, stage):
-        stage = advance(trait, options, stage, [run_chunk(trait, options, stage, run) for run in runs])
-    clustering = finish(trait, options, stage)
+    state = begin(trait, options)
+    while runs := chunks(trait, options, state):
+        state = advance(trait, options, state, [run_chunk(trait, options, state, run) for run in runs])
+    clustering = finish(trait, options, state)
 
 Each step of the test is a stage, and the stability of the assignments is the last.
 """
@@ -33,7 +33,7 @@ CHUNK_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
-class Stage:
+class State:
     """It holds a `hypothesis` while the test goes on, then each group's cluster, then their agreements."""
 
     steps: list[Step] = field(default_factory=list)
@@ -54,31 +54,44 @@ class Counts:
 def cluster_genotypes(trait: GroupedTrait, options: Options | None = None) -> Clustering:
     """Run every stage here. Make the trait with `trait.from_samples` or `trait.from_summaries`."""
     options = options or Options()
-    stage = begin(trait, options)
-    while runs := chunks(trait, options, stage):
-        stage = advance(trait, options, stage, [run_chunk(trait, options, stage, run) for run in runs])
-    return finish(trait, options, stage)
+    state = begin(trait, options)
+    while runs := chunks(trait, options, state):
+        state = advance(trait, options, state, [run_chunk(trait, options, state, run) for run in runs])
+    return finish(trait, options, state)
 
 
-def begin(trait: GroupedTrait, options: Options) -> Stage:
+def begin(trait: GroupedTrait, options: Options) -> State:
     check(options, trait)
     if options.tested:
-        return Stage(hypothesis=pose(trait, options, 1))
+        return State(hypothesis=pose(trait, options, 1))
     return _assign(trait, options, [])
 
 
-def chunks(trait: GroupedTrait, options: Options, stage: Stage) -> list[range]:
+def chunks(trait: GroupedTrait, options: Options, state: State) -> list[range]:
     """The runs of replicates that the stage needs: none, once the analysis can finish."""
-    if stage.hypothesis is not None:
-        replicates, count = options.replicates, stage.hypothesis.count + 1
-    elif stage.agreements is None and stage.labels is not None and len(set(stage.labels)) > 1:
-        replicates, count = options.stability_replicates, int(stage.labels.max()) + 1
+    if state.hypothesis is not None:
+        replicates, count = options.replicates, state.hypothesis.count + 1
+    elif state.agreements is None and state.labels is not None and len(set(state.labels)) > 1:
+        replicates, count = options.stability_replicates, int(state.labels.max()) + 1
     else:
         return []
-    return split(replicates, int(CHUNK_SECONDS / replicate_seconds(trait, options, count)))
+    return split(replicates, int(CHUNK_SECONDS / _replicate_seconds(trait, options, count)))
 
 
-def replicate_seconds(trait: GroupedTrait, options: Options, count: int) -> float:
+def most_seconds(trait: GroupedTrait, options: Options) -> float:
+    """Roughly what the analysis costs on one core if every step is accepted."""
+    most = (
+        2
+        if options.method == "rpm"
+        else options.cluster_count or min(options.max_clusters, trait.group_count)
+    )
+    steps = sum(_replicate_seconds(trait, options, count) for count in range(2, most + 1) if options.tested)
+    return options.replicates * steps + options.stability_replicates * _replicate_seconds(
+        trait, options, most
+    )
+
+
+def _replicate_seconds(trait: GroupedTrait, options: Options, count: int) -> float:
     """Roughly what one replicate with so many clusters costs on one core."""
     groups = trait.group_count
     drawing = 0.0 if trait.samples is None else 1e-8 * trait.sample_size * (1 + len(trait.slopes) / 4)
@@ -86,42 +99,42 @@ def replicate_seconds(trait: GroupedTrait, options: Options, count: int) -> floa
     return 1e-5 + drawing + fitting
 
 
-def run_chunk(trait: GroupedTrait, options: Options, stage: Stage, replicates: range) -> Counts:
-    if stage.hypothesis is not None:
-        resampled = null_statistics(trait, options, stage.hypothesis, replicates)
-        return Counts(tally=Tally.of(stage.hypothesis.statistic, resampled))
+def run_chunk(trait: GroupedTrait, options: Options, state: State, replicates: range) -> Counts:
+    if state.hypothesis is not None:
+        resampled = null_statistics(trait, options, state.hypothesis, replicates)
+        return Counts(tally=Tally.of(state.hypothesis.statistic, resampled))
 
     def partition(cells: Floats) -> Ints:
-        if stage.mixture is None:
+        if state.mixture is None:
             return restricted_partition(cells, *rpm_arguments(trait, options))[0]
-        return quick_fit(cells, len(stage.mixture.means), options.common_variance).labels(cells)
+        return quick_fit(cells, len(state.mixture.means), options.common_variance).labels(cells)
 
-    assert stage.labels is not None
+    assert state.labels is not None
     runs = blocks(options.seed, "clustering stability", replicates)
-    return Counts(agreements=count_agreements(trait, stage.labels, partition, runs))
+    return Counts(agreements=count_agreements(trait, state.labels, partition, runs))
 
 
-def advance(trait: GroupedTrait, options: Options, stage: Stage, found: list[Counts]) -> Stage:
-    if stage.hypothesis is None:
-        return replace(stage, agreements=np.sum([counts.agreements for counts in found], axis=0))
+def advance(trait: GroupedTrait, options: Options, state: State, found: list[Counts]) -> State:
+    if state.hypothesis is None:
+        return replace(state, agreements=np.sum([counts.agreements for counts in found], axis=0))
     tally = sum((counts.tally for counts in found), Tally())
-    step = conclude(stage.hypothesis, tally, stage.steps, options.alpha)
-    steps = [*stage.steps, step]
+    step = conclude(state.hypothesis, tally, state.steps, options.alpha)
+    steps = [*state.steps, step]
     room_for_more = step.count + 1 < min(options.max_clusters, trait.group_count)
     if options.method == "mixture" and step.accepted and room_for_more:
-        return Stage(steps, pose(trait, options, step.count + 1))
+        return State(steps, pose(trait, options, step.count + 1))
     return _assign(trait, options, steps)
 
 
-def finish(trait: GroupedTrait, options: Options, stage: Stage) -> Clustering:
-    assert stage.labels is not None
-    stability = None if stage.agreements is None else stage.agreements / options.stability_replicates
-    return describe(trait, options, stage.steps, stage.labels, stage.mixture, stability)
+def finish(trait: GroupedTrait, options: Options, state: State) -> Clustering:
+    assert state.labels is not None
+    stability = None if state.agreements is None else state.agreements / options.stability_replicates
+    return describe(trait, options, state.steps, state.labels, state.mixture, stability)
 
 
-def _assign(trait: GroupedTrait, options: Options, steps: list[Step]) -> Stage:
+def _assign(trait: GroupedTrait, options: Options, steps: list[Step]) -> State:
     if options.method == "rpm":
-        return Stage(steps, labels=restricted_partition(trait.cells, *rpm_arguments(trait, options))[0])
+        return State(steps, labels=restricted_partition(trait.cells, *rpm_arguments(trait, options))[0])
     count = options.cluster_count or 1 + sum(step.accepted for step in steps)
     mixture = best_fit(trait.cells, count, options.common_variance)
-    return Stage(steps, labels=mixture.labels(trait.cells), mixture=mixture)
+    return State(steps, labels=mixture.labels(trait.cells), mixture=mixture)

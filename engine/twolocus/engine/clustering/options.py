@@ -35,31 +35,37 @@ class Options:
         return min(self.replicates, STABILITY_REPLICATES) if self.stability else 0
 
 
+class OptionError(NoAnswerError):
+    def __init__(self, option: str, message: str) -> None:
+        super().__init__(message)
+        self.option = option
+
+
 def check(options: Options, trait: GroupedTrait) -> None:
-    """Raise `NoAnswerError` if these options give no answer for this trait."""
-    if not 0 < options.alpha < 1 or options.replicates < 0 or options.max_clusters < 2:
-        raise NoAnswerError(
-            "alpha must lie between 0 and 1, replicates be 0 or more, max_clusters 2 or more."
-        )
-    if options.cluster_count is not None:
-        if options.method == "rpm":
-            raise NoAnswerError("The method 'rpm' finds its own number of clusters: leave out cluster_count.")
-        if not 1 <= options.cluster_count <= trait.group_count:
-            raise NoAnswerError(
-                f"cluster_count is {options.cluster_count}, but must lie between 1 and the number of "
-                f"genotypes, {trait.group_count}."
+    """Raise `OptionError` if these options give no answer for this trait."""
+    if not 0 < options.alpha < 1:
+        raise OptionError("alpha", "alpha must lie between 0 and 1.")
+    for name, least in (("replicates", 0), ("max_clusters", 2)):
+        if getattr(options, name) < least:
+            raise OptionError(name, f"{name} must be at least {least}.")
+    for name in ("cluster_count", "common_variance") if options.method == "rpm" else ("comparison",):
+        if getattr(options, name) != getattr(Options, name):
+            raise OptionError(
+                name, f"This does not apply to the method {options.method!r}: leave out {name}."
             )
-    elif options.method == "mixture" and not options.replicates:
-        raise NoAnswerError(
-            "With no replicates nothing can choose the number of clusters: give cluster_count."
-        )
-    if options.tested and options.replicates < fewest_replicates(options.alpha):
-        raise NoAnswerError(
-            f"A test at alpha {options.alpha:g} needs at least {fewest_replicates(options.alpha)} "
-            f"replicates, not {options.replicates}."
+    if options.cluster_count is not None and not 1 <= options.cluster_count <= trait.group_count:
+        message = f"cluster_count must lie between 1 and the number of genotypes, {trait.group_count}."
+        raise OptionError("cluster_count", message)
+    if options.method == "mixture" and options.cluster_count is None and not options.replicates:
+        message = "With no replicates nothing can choose the number of clusters: give cluster_count."
+        raise OptionError("replicates", message)
+    if options.tested and options.replicates < (fewest := fewest_replicates(options.alpha)):
+        raise OptionError(
+            "replicates", f"A test at alpha {options.alpha:g} needs at least {fewest} replicates."
         )
     if options.tested and options.calibration == "permutation" and trait.samples is None:
-        raise NoAnswerError(
+        raise OptionError(
+            "calibration",
             "Cell summaries cannot be permuted. Send the samples, or set calibration to 'parametric', "
-            "whose p-values hold only if the trait is normal within each genotype."
+            "whose p-values hold only if the trait is normal within each genotype.",
         )

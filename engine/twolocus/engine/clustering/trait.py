@@ -1,4 +1,7 @@
-"""A trait by genotype group: checked, adjusted for covariates and put on a standard scale."""
+"""A trait by genotype group: checked, adjusted for covariates and put on a standard scale.
+
+Making one calls no kernel, so a request can be checked before anything is compiled.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import solve_triangular
 
 from twolocus.engine.arrays import Floats, Ints
-from twolocus.engine.clustering.cells import MEAN, SIZE, SQUARES, standardise, summarise
+from twolocus.engine.clustering.cells import MEAN, SIZE, SQUARES, pool, summarise
 from twolocus.engine.errors import NoAnswerError
 
 LARGEST_MAGNITUDE = 1e300
@@ -75,7 +78,7 @@ def from_summaries(sizes: ArrayLike, means: ArrayLike, sds: ArrayLike) -> Groupe
     unit = _unit(np.append(centres - origin, spreads), "The trait")
     cells = np.array([counts, (centres - origin) / unit, (counts - 1) * (spreads / unit) ** 2])
     mean, sd = _moments(cells)
-    standardise(cells)
+    cells[MEAN], cells[SQUARES] = (cells[MEAN] - mean) / sd, cells[SQUARES] / sd**2
     return GroupedTrait(cells, origin + unit * mean, unit * sd)
 
 
@@ -110,7 +113,7 @@ def from_samples(
     if sd < NEGLIGIBLE * trait.std():
         raise NoAnswerError("The covariates explain the trait exactly, which leaves nothing to cluster.")
     samples = Samples((adjusted - mean) / sd, codes, edges, within, between, _strata(columns))
-    cells = samples.cells_of(samples.values)
+    cells = pool(np.array([np.ones_like(trait), samples.values, np.zeros_like(trait)]), codes, len(between))
 
     residual_sd = sd * np.sqrt(cells[SQUARES].sum() / max(1, len(trait) - len(between) - len(names)))
     with np.errstate(over="ignore"):

@@ -1,0 +1,1 @@
+"""Genotype clustering as a job."""
