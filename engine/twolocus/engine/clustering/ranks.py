@@ -10,7 +10,6 @@ import math
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.clustering.cells import standardise, summarise
@@ -32,7 +31,8 @@ def exchangeable_clusters(samples: Samples, count: int) -> Ints:
     group_count, size = len(samples.edges) - 1, len(samples.values)
     if count == 1:
         return np.zeros(group_count, dtype=np.int64)
-    quantiles = (rankdata(samples.values) - 0.5) / size
+    _, distinct, ties = np.unique(samples.values, return_inverse=True, return_counts=True)
+    quantiles = (np.cumsum(ties) - ties / 2)[distinct] / size
     scores = np.empty((3, group_count))
     summarise(ndtri(quantiles), samples.edges, np.empty((size, 0)), np.empty((group_count, 0)), scores)
     standardise(scores)

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from scipy.interpolate import CubicSpline
 from scipy.optimize.elementwise import find_root
-from scipy.special import log_ndtr, ndtr, softmax
-from scipy.stats import chi2, norm
+from scipy.special import chdtri, gammaincinv, log_ndtr, ndtr, softmax
 
 from twolocus.engine.arrays import Floats
 from twolocus.engine.compiled import kernel
@@ -27,7 +26,7 @@ def critical_series(most_means: int, alpha: float) -> Floats:
     """Row k is a Chebyshev series, in 2/√df − 1, for the log critical value among k means."""
     nodes = chebyshev.chebpts1(TERMS)
     df = (2 / (nodes + 1))[:, None] ** 2
-    ends = np.log(np.hstack([chi2.ppf(1e-7 * alpha, df), chi2.isf(1e-7 * alpha, df)]) / df) / 2
+    ends = np.log(np.hstack([2 * gammaincinv(df / 2, 1e-7 * alpha), chdtri(df, 1e-7 * alpha)]) / df) / 2
     log_scales = np.linspace(ends[:, 0], ends[:, 1], _SCALES, axis=1)
     scales = np.exp(log_scales)
     weights = softmax(df * (log_scales - scales**2 / 2), axis=1)
@@ -36,7 +35,7 @@ def critical_series(most_means: int, alpha: float) -> Floats:
     log_inside = np.log1p(-np.minimum(ndtr(_MAXIMA - _RANGES[:, None]) / ndtr(_MAXIMA), 1 - 1e-16))
 
     def log_critical_values(means: int) -> Floats:
-        largest = softmax(norm.logpdf(_MAXIMA) + (means - 1) * log_ndtr(_MAXIMA))
+        largest = softmax((means - 1) * log_ndtr(_MAXIMA) - _MAXIMA**2 / 2)
         log_tail = np.log(-np.expm1((means - 1) * log_inside) @ largest)
 
         def excess(log_value: Floats, row: Floats) -> Floats:
