@@ -1,0 +1,213 @@
+"""The interaction test from end to end: `examine` the data, `resample` where needed, and `conclude`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from twolocus.engine.effects.interaction import layout as layouts
+from twolocus.engine.effects.interaction import remarks, scales
+from twolocus.engine.effects.interaction.association import association
+from twolocus.engine.effects.interaction.binary import BinaryFits, BinaryTrait
+from twolocus.engine.effects.interaction.bootstrap import Bootstrap, Trait, resampled
+from twolocus.engine.effects.interaction.description import cell_table, population_cells, sample_variance
+from twolocus.engine.effects.interaction.estimates import Fitted, coefficients
+from twolocus.engine.effects.interaction.hypotheses import (
+    Hypothesis,
+    diallelic,
+    effect_columns,
+    hypotheses,
+    product_model,
+)
+from twolocus.engine.effects.interaction.inputs import Observations, Options
+from twolocus.engine.effects.interaction.layout import Layout
+from twolocus.engine.effects.interaction.quantitative import QuantitativeTrait
+from twolocus.engine.effects.interaction.results import (
+    Association,
+    Comparison,
+    InteractionResult,
+    ScaleCheck,
+)
+from twolocus.engine.effects.links import LINKS
+from twolocus.engine.errors import NoAnswerError
+from twolocus.engine.resampling import Tally, fewest_replicates
+
+Fits = BinaryFits | QuantitativeTrait
+
+
+@dataclass(frozen=True)
+class Run:
+    """Some replicates of one bootstrap."""
+
+    bootstrap: int
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Examination:
+    """The result but for its resampled p-values, and all that these need."""
+
+    result: InteractionResult
+    options: Options
+    bootstraps: list[Bootstrap]
+    binary: BinaryTrait | None
+    quantitative: QuantitativeTrait | None
+
+    @property
+    def trait(self) -> Trait:
+        trait = self.binary or self.quantitative
+        assert trait, "A trait is kept whenever there is something to resample"
+        return trait
+
+    def runs(self) -> list[Run]:
+        return [
+            Run(index, run.start, run.stop)
+            for index, bootstrap in enumerate(self.bootstraps)
+            for run in bootstrap.runs()
+        ]
+
+
+def analyse_interaction(data: Observations, options: Options | None = None) -> InteractionResult:
+    examination = examine(data, options or Options())
+    return conclude(examination, [resample(examination, run) for run in examination.runs()])
+
+
+def check(data: Observations, options: Options) -> None:
+    """Refuse, without fitting anything, what `examine` could not answer."""
+    _check_options(data.binary, options)
+    layouts.check(data)
+    if options.tested or options.full_model:
+        layout = Layout.of(replace(data, covariates=None))
+        effect_columns(data, layout, layout.table(layout.counts / layout.counts.sum()), options)
+
+
+def examine(data: Observations, options: Options) -> Examination:
+    _check_options(data.binary, options)
+    layout = Layout.of(data)
+    joint = layout.table(population_cells(data, layout, options)[0])
+    effects = effect_columns(data, layout, joint, options)
+    questions = hypotheses(data, layout, effects, options)
+    fits = BinaryFits.of(data, layout, options) if data.binary else QuantitativeTrait.of(data, layout)
+    trait = fits.trait if isinstance(fits, BinaryFits) else fits
+    names = data.covariate_names or [f"covariate {index + 1}" for index in range(len(layout.to_covariates))]
+
+    tests = [fits.compare(question) for question in questions]
+    if questions[1].df:
+        with_product = fits.fitted(questions[1].full)
+        product = coefficients(with_product, product_model(layout), layout, names, options.confidence)
+        tests[1] = replace(tests[1], coefficient=product.effects[-1])
+    saturated = fits.fitted(questions[0].full)
+    fitted = saturated if options.full_model is None else fits.fitted(layout.span(*effects.values()))
+    found = coefficients(fitted, effects, layout, names, options.confidence)
+    between_loci = _association(data, layout, options)
+    residual = None if isinstance(fits, BinaryFits) else fits.residual_variance(questions[0].full)[0]
+
+    result = InteractionResult(
+        sample_size=int(layout.counts.sum()),
+        parameterization=options.parameterization if diallelic(data) else "indicator",
+        tests=tests,
+        effects=found.effects,
+        effect_covariance=found.covariance,
+        covariates=found.covariates,
+        cells=cell_table(data, layout, saturated, options),
+        frequencies_a=joint.sum(axis=1),
+        frequencies_b=joint.sum(axis=0),
+        variance=sample_variance(data, layout, saturated, between_loci, residual, options),
+        association=between_loci,
+        scale_check=_scale_check(data, layout, fits, saturated, questions[0], options),
+        notes=[*remarks.on_genotypes(data, layout), *remarks.on_estimates(found, data.binary)],
+    )
+    result.notes.extend(remarks.on_result(result, data.binary, options))
+
+    answered = [pair for pair in zip(questions, tests, strict=True) if pair[1].p_value is not None]
+    doubtful = [question.name for question, _ in answered if fits.needs_resampling(question)]
+    if unequal := [test for test in tests if test.p_value_method == "welch"]:
+        result.notes.append(remarks.on_unequal_variances(unequal))
+    if doubtful and options.replicates == 0:
+        result.notes.append(remarks.on_unsafe_level([test for test in tests if test.name in doubtful]))
+    bootstraps = [
+        Bootstrap.of(trait, question, observed, options)
+        for question, _ in answered
+        if options.replicates or (options.replicates is None and question.name in doubtful)
+        if (observed := fits.resampled_statistic(question)) is not None
+    ]
+    binary = trait if bootstraps and isinstance(trait, BinaryTrait) else None
+    quantitative = trait if bootstraps and isinstance(trait, QuantitativeTrait) else None
+    return Examination(result, options, bootstraps, binary, quantitative)
+
+
+def resample(examination: Examination, run: Run) -> Tally:
+    bootstrap = examination.bootstraps[run.bootstrap]
+    return bootstrap.tally(examination.trait, examination.options.seed, range(run.start, run.stop))
+
+
+def conclude(examination: Examination, tallies: Iterable[Tally]) -> InteractionResult:
+    """`tallies` are those of the examination's runs, in order."""
+    result, totals = examination.result, dict[str, Tally]()
+    for run, tally in zip(examination.runs(), tallies, strict=True):
+        name = examination.bootstraps[run.bootstrap].hypothesis.name
+        totals[name] = totals.get(name, Tally()) + tally
+    tests = [
+        resampled(test, totals[test.name], examination.trait) if test.name in totals else test
+        for test in result.tests
+    ]
+    return replace(
+        result,
+        tests=tests,
+        scale_check=scales.judged(result.scale_check, tests[0], examination.options.alpha),
+        notes=[*result.notes, *remarks.on_resampling(tests)],
+    )
+
+
+def _check_options(binary: bool, options: Options) -> None:
+    if options.prevalence is not None and not binary:
+        raise NoAnswerError("A `prevalence` is for a binary trait, and this one is quantitative.")
+    if options.prevalence is not None and options.design not in (None, "case_control"):
+        raise NoAnswerError(
+            f"A `prevalence` corrects for the selection of cases, but the design {options.design} is "
+            "unselected. Leave it out, or use the design case_control."
+        )
+    if binary and options.link != "logit" and not options.describes_population:
+        raise NoAnswerError(
+            f"If cases were selected, as in a case-control study, only the logit link is valid. For the "
+            f"{options.link} link give the `prevalence`, or a `design` that says the sample is unselected."
+        )
+    if options.replicates and options.replicates < (fewest := fewest_replicates(options.alpha)):
+        raise NoAnswerError(f"A decision at alpha {options.alpha:g} needs at least {fewest} `replicates`.")
+
+
+def _association(data: Observations, layout: Layout, options: Options) -> Association:
+    if data.binary and (options.design == "case_control" or options.prevalence is not None):
+        # An interaction itself associates the loci among cases.
+        controls = layout.counts - layout.sums(data.values)
+        return association(layout.table(controls), diallelic(data), "controls")
+    return association(layout.table(layout.counts), diallelic(data))
+
+
+def _scale_check(
+    data: Observations,
+    layout: Layout,
+    fits: Fits,
+    saturated: Fitted,
+    interaction: Hypothesis,
+    options: Options,
+) -> ScaleCheck:
+    if interaction.df == 0:
+        return ScaleCheck("undetermined", [], None)
+    tests: list[Comparison] = []
+    if isinstance(fits, BinaryFits):
+        if saturated.unbounded.size or options.link != "logit":
+            saturated = fits.smoothed()
+        for link in LINKS if options.describes_population else ():
+            if link == options.link or not layout.varying.size:
+                tests.append(fits.under(link).compare(replace(interaction, name=link)))
+            else:
+                tests.append(scales.at_average_covariates(saturated, interaction, link))
+    elif data.totals is None:
+        measured = data.values if data.untransformed is None else data.untransformed
+        for name, values in scales.rescalings(measured).items():
+            rescaled = QuantitativeTrait.of(replace(data, values=values / np.abs(values).max()), layout)
+            tests.append(rescaled.compare(replace(interaction, name=name)))
+    crossover = None if layout.confounded.any() else scales.crossover_p_value(saturated, layout)
+    return ScaleCheck("undetermined", tests, crossover)

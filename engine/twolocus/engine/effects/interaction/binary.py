@@ -1,0 +1,151 @@
+"""Likelihood-ratio tests of a binary trait, and their parametric bootstrap."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg, special
+
+from twolocus.engine.arrays import Flags, Floats
+from twolocus.engine.effects import spans
+from twolocus.engine.effects.binomial import BinomialFit, BinomialRows, oversampling_of
+from twolocus.engine.effects.interaction.estimates import Fitted
+from twolocus.engine.effects.interaction.hypotheses import Hypothesis
+from twolocus.engine.effects.interaction.inputs import Observations, Options
+from twolocus.engine.effects.interaction.layout import Layout
+from twolocus.engine.effects.interaction.results import Comparison
+from twolocus.engine.effects.links import Link
+
+FEWEST_EXPECTED = 10
+"""χ² is trusted when each cell expects this many of either outcome for each d.f. that rests on it."""
+
+FEWEST_PER_PARAMETER = 20
+"""With covariates, it also needs this many of the rarer outcome for each parameter of the full model."""
+
+BOUNDARY = 1e-4
+"""Under the identity link, a row this near 0 or 1, as a share of the average row, is held there."""
+
+
+@dataclass(frozen=True)
+class BinaryTrait:
+    rows: BinomialRows
+
+    def null(self, hypothesis: Hypothesis) -> Floats:
+        """The parameters to simulate from.
+
+        The plain fit of a sparse table is too extreme, and its replicates vary too little. So the cells get
+        half an affected and half an unaffected sample for each parameter, shared out as in Firth's method.
+        """
+        rows = self.rows
+        counts = rows.by_cell(rows.totals)
+        extra = (spans.leverages(hypothesis.reduced, counts) / counts)[rows.cells] * rows.totals
+        shrunk = replace(rows, affected=rows.affected + extra / 2, totals=rows.totals + extra)
+        return shrunk.fit(hypothesis.reduced).parameters
+
+    def simulate(
+        self, hypothesis: Hypothesis, null: Floats, random: np.random.Generator, count: int
+    ) -> Floats:
+        rows = self.rows
+        outcomes = random.binomial(rows.totals.astype(np.int64), rows.chances(null), (count, len(rows.cells)))
+        return rows.likelihood_ratios(outcomes.astype(np.float64), hypothesis.reduced, hypothesis.full, null)
+
+    def replicate_cost(self, hypothesis: Hypothesis) -> float:
+        """Roughly, in seconds."""
+        rows, width = self.rows.covariates.shape
+        cells, rank = hypothesis.reduced.shape
+        passes = 60 if self.rows.link == "identity" else 12
+        return float(passes * 1e-9 * (rows * (50 + width**2) + cells * (rank + width) ** 2 / 2 + 500))
+
+
+class BinaryFits:
+    """The models of one binary trait, each fitted once."""
+
+    def __init__(self, rows: BinomialRows, layout: Layout, margins_fixed: bool = False) -> None:
+        """`margins_fixed` says that the numbers of cases and controls were set, with the prevalence known."""
+        self.rows, self.layout, self.margins_fixed = rows, layout, margins_fixed
+        self.trait = BinaryTrait(rows)
+        self._fits: dict[bytes, BinomialFit] = {}
+        self._start = self.rows.fit(layout.span()).parameters if layout.varying.size else None
+
+    @classmethod
+    def of(cls, data: Observations, layout: Layout, options: Options) -> "BinaryFits":
+        oversampling = 1.0
+        if options.prevalence is not None:
+            oversampling = oversampling_of(data.values.sum() / layout.counts.sum(), options.prevalence)
+        rows = BinomialRows.of_table(layout.sums(data.values), layout.counts, options.link, oversampling)
+        if layout.varying.size:
+            samples = layout.cell_of_row, layout.varying, data.values, np.ones(len(data.values))
+            rows = BinomialRows(*samples, options.link, oversampling)
+        return cls(rows, layout, margins_fixed=options.prevalence is not None)
+
+    def under(self, link: Link) -> "BinaryFits":
+        return self if link == self.rows.link else BinaryFits(replace(self.rows, link=link), self.layout)
+
+    def compare(self, hypothesis: Hypothesis) -> Comparison:
+        if hypothesis.df == 0:
+            return Comparison(hypothesis.name, 0)
+        statistic = self.resampled_statistic(hypothesis)
+        p_value = float(special.chdtrc(hypothesis.df, statistic))
+        return Comparison(hypothesis.name, hypothesis.df, statistic, None, p_value, p_value, "asymptotic")
+
+    def resampled_statistic(self, hypothesis: Hypothesis) -> float:
+        return max(self._fit(hypothesis.reduced).deviance - self._fit(hypothesis.full).deviance, 0.0)
+
+    def needs_resampling(self, hypothesis: Hypothesis) -> bool:
+        """Whether χ² might not hold its level."""
+        rows = self.rows
+        events = min(rows.affected.sum(), (rows.totals - rows.affected).sum())
+        width = rows.covariates.shape[1]
+        if width and events < FEWEST_PER_PARAMETER * (hypothesis.full.shape[1] + width):
+            return True
+        parameters = self._fit(hypothesis.reduced).parameters
+        if rows.link == "identity" and self._held(parameters).any():
+            return True
+        chances = rows.chances(parameters)
+        # The binomial variance: near the count of the rarer outcome, and half of it at even odds.
+        variances = np.maximum(rows.by_cell(rows.totals * chances * (1 - chances)), 1e-9)
+        shares = spans.leverages(hypothesis.full, variances) - spans.leverages(hypothesis.reduced, variances)
+        return bool((variances < FEWEST_EXPECTED * shares).any() or variances.min() < 1e-3)
+
+    def fitted(self, basis: Floats) -> Fitted:
+        rows, parameters = self.rows, self._fit(basis).parameters
+        weights, gains = rows.weights(parameters)
+        on_boundary = np.zeros(len(parameters), dtype=np.bool_)
+        if rows.link == "identity":
+            held = self._held(parameters)
+            # A limit on one free cell touches that cell alone. Any other limit ties all the parameters.
+            on_boundary[:] = held if len(held) == basis.shape[1] == len(parameters) else held.any()
+            weights = np.where(held, rows.totals, weights)
+
+        free = linalg.block_diag(basis, np.eye(rows.covariates.shape[1]))
+        amounts, directions = np.linalg.eigh(free.T @ rows.information(weights) @ free)
+        directions = free @ directions
+        informed = amounts > max(1e-6, 1e-11 * amounts[-1])
+        if rows.link == "identity":
+            informed = amounts > 0
+        covariance = (directions[:, informed] / amounts[informed]) @ directions[:, informed].T
+        if self.margins_fixed:
+            # Chance had no say in the ratio of cases to controls (Scott and Wild, 1997).
+            shift = covariance @ np.concatenate([rows.by_cell(gains), gains @ rows.covariates])
+            cases, controls = rows.affected.sum(), (rows.totals - rows.affected).sum()
+            covariance -= (1 / cases + 1 / controls) * np.outer(shift, shift)
+        return Fitted(parameters, covariance, directions[:, ~informed], on_boundary)
+
+    def smoothed(self) -> Fitted:
+        """The saturated logit fit, with half a sample of each outcome added to every cell."""
+        rows = self.rows
+        extra = rows.totals / self.layout.counts[rows.cells]
+        padded = replace(rows, affected=rows.affected + extra / 2, totals=rows.totals + extra, link="logit")
+        return BinaryFits(padded, self.layout, self.margins_fixed).fitted(np.eye(len(self.layout.counts)))
+
+    def _held(self, parameters: Floats) -> Flags:
+        rows = self.rows
+        chances = rows.chances(parameters)
+        average = rows.affected.sum() / rows.totals.sum()
+        at_zero = (rows.affected == 0) & (chances < BOUNDARY * average)
+        return at_zero | ((rows.affected == rows.totals) & (1 - chances < BOUNDARY * (1 - average)))
+
+    def _fit(self, basis: Floats) -> BinomialFit:
+        key = basis.tobytes()
+        if key not in self._fits:
+            self._fits[key] = self.rows.fit(basis, self._start)
+        return self._fits[key]

@@ -1,0 +1,236 @@
+"""F tests of a quantitative trait, and what stands in for them where the cells' variances may differ.
+
+The samples are reduced once to independent weighted rows: each cell's mean, and each covariate's slope within
+cells. After that no fit and no replicate costs more as the sample grows.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg, special
+
+from twolocus.engine.arrays import Floats
+from twolocus.engine.effects import spans
+from twolocus.engine.effects.interaction.estimates import Fitted
+from twolocus.engine.effects.interaction.hypotheses import Hypothesis
+from twolocus.engine.effects.interaction.inputs import Observations
+from twolocus.engine.effects.interaction.layout import Layout
+from twolocus.engine.effects.interaction.results import Comparison
+
+FEWEST_SAMPLES = 30
+"""A cell is rare if it has fewer samples than this for each d.f. of the test that rests on it."""
+
+WORST_LEVEL = 0.055
+"""F is given up when the cells' variances would take its level of 0.05 past this."""
+
+PRIOR_DF = 1.0
+"""The weight of the pooled variance in each cell's own."""
+
+CAUTION = 4.0
+"""A cell of n samples is simulated with 1 + CAUTION / n times its variance. Chosen by simulation."""
+
+LARGEST_DRAWN_CELL = 100
+"""The mean of a larger cell is as good as normal, and is drawn as such."""
+
+RESIDUAL_POOL = range(20, 20_000)
+
+
+@dataclass(frozen=True)
+class QuantitativeTrait:
+    weights: Floats
+    values: Floats
+    """Each cell's mean, less `centre`, and then each covariate's slope."""
+    centre: float
+    covariate_means: Floats
+    """Cells by covariates."""
+    squares: Floats
+    dfs: Floats
+    """Each cell's residual sum of squares and its d.f."""
+    residuals: Floats
+    """Standardised. Empty for summaries and tiny samples, whose errors are taken as normal."""
+
+    @classmethod
+    def of(cls, data: Observations, layout: Layout) -> "QuantitativeTrait":
+        counts, cells = layout.counts, layout.cell_of_row
+        totals = np.ones(len(cells)) if data.totals is None else data.totals
+        centre = float(totals @ data.values / counts.sum())
+        means = layout.sums(totals * (data.values - centre)) / counts
+        deviations = data.values - centre - means[cells]
+
+        width = layout.varying.shape[1]
+        covariate_means, sizes, slopes = np.empty((len(counts), width)), np.empty(width), np.empty(width)
+        dfs = counts - 1
+        for index, covariate in enumerate(layout.varying.T):
+            covariate_means[:, index] = layout.sums(covariate) / counts
+            within = covariate - covariate_means[cells, index]
+            sizes[index] = within @ within
+            slopes[index] = within @ deviations / sizes[index]
+            deviations -= slopes[index] * within
+            dfs -= layout.sums(within**2) / sizes[index]
+
+        squares = totals * deviations**2
+        if data.sds is not None:
+            squares += np.maximum(totals - 1, 0) * data.sds**2
+        rows = np.concatenate([counts, sizes]), np.concatenate([means, slopes])
+        trait = cls(*rows, centre, covariate_means, layout.sums(squares), np.maximum(dfs, 0), np.empty(0))
+        if data.totals is not None or not trait.varies_within_cells:
+            return trait
+        spreads = np.sqrt(trait.variances()[: len(counts)] * trait.dfs / counts)
+        usable = np.flatnonzero(trait.dfs[cells] > 0.5)
+        if len(usable) < RESIDUAL_POOL.start:
+            return trait
+        # Sorting makes the pool, and so the p-value, independent of the order of the samples.
+        pool = np.sort(deviations[usable] / spreads[cells[usable]])
+        stride = -(-len(pool) // RESIDUAL_POOL.stop)
+        pool = pool[stride // 2 :: stride]
+        return replace(trait, residuals=(pool - pool.mean()) / (pool.std() or 1.0))
+
+    @property
+    def varies_within_cells(self) -> bool:
+        return bool(self.dfs.sum() > 0.5 and self.squares.sum() > self._rounding)
+
+    def variances(self) -> Floats:
+        """Of one observation in each row: a cell's own, drawn a little towards the pooled one."""
+        return self._moderated(self.squares)
+
+    def residual_variance(self, basis: Floats) -> tuple[float | None, int]:
+        """The mean square of a model, unless it fits exactly, and its d.f."""
+        squares = self.squares.sum() + self._lack_of_fit(basis, self.weights)
+        df = round(self.dfs.sum()) + basis.shape[0] - basis.shape[1]
+        return (float(squares / df) if df and squares > self._rounding else None), df
+
+    def compare(self, hypothesis: Hypothesis) -> Comparison:
+        variance, residual_df = self.residual_variance(hypothesis.full)
+        if hypothesis.df == 0 or variance is None:
+            return Comparison(hypothesis.name, hypothesis.df)
+        statistic = self._gain(hypothesis, self.weights) / hypothesis.df / variance
+        p_value = float(special.fdtrc(hypothesis.df, residual_df, statistic))
+        test = Comparison(
+            hypothesis.name, hypothesis.df, statistic, residual_df, p_value, p_value, "asymptotic"
+        )
+        if self.varies_within_cells and self._unequal_variances_matter(hypothesis):
+            return replace(test, p_value=self._welch_p_value(hypothesis), p_value_method="welch")
+        return test
+
+    def needs_resampling(self, hypothesis: Hypothesis) -> bool:
+        """Whether the test leans on a cell so rare that its variance and its tails cannot be checked."""
+        shares = np.diag(self._projection(hypothesis, self.weights))[: len(self.dfs)]
+        return self.varies_within_cells and bool((self.dfs + 1 < FEWEST_SAMPLES * shares).any())
+
+    def _unequal_variances_matter(self, hypothesis: Hypothesis) -> bool:
+        """Judged by Satterthwaite's approximation to F's numerator, at the cells' own variances."""
+        variances = self.variances() * self.dfs.sum() / self.squares.sum()
+        form = self._projection(hypothesis, self.weights) * variances
+        first, second = np.trace(form), (form * form.T).sum()
+        level = special.chdtrc(first**2 / second, special.chdtri(hypothesis.df, 0.05) * first / second)
+        return bool(level > WORST_LEVEL)
+
+    def resampled_statistic(self, hypothesis: Hypothesis) -> float | None:
+        """The gain in fit when each cell is weighted by its own variance."""
+        return self._gain(hypothesis, self.weights / self.variances()) if self.varies_within_cells else None
+
+    def _welch_p_value(self, hypothesis: Hypothesis) -> float:
+        """Welch's test, in the general form of Johansen (1980)."""
+        weights = self.weights / self.variances()
+        shares = np.diag(self._projection(hypothesis, weights))[: len(self.dfs)]
+        noise, df = (shares**2 / (self.dfs + PRIOR_DF)).sum(), hypothesis.df
+        statistic = self._gain(hypothesis, weights) / (df + 2 * noise - 6 * noise / (df + 2))
+        return float(special.fdtrc(df, df * (df + 2) / (3 * max(noise, 1e-12)), statistic))
+
+    def null(self, hypothesis: Hypothesis) -> Floats:
+        """The variances to simulate from.
+
+        A rare cell's variance is underestimated more often than not, and just then the test would reject
+        too readily. So variances are taken about the reduced model, and raised where the cell is small.
+        """
+        design, count = self._design(hypothesis.reduced), len(self.dfs)
+        misfit = spans.residuals(design, self.weights, self.values)[:count] ** 2
+        freedom = 1 - spans.leverages(design, self.weights)[:count]
+        variances = self.variances()
+        # The trace of the cell's moderated variance settles a cell that the model fits whatever its mean.
+        of_cells = (self.squares + misfit + 1e-3 * variances[:count]) / (self.dfs + freedom + 1e-3)
+        variances[:count] = of_cells * (1 + CAUTION / (self.dfs + 1))
+        return variances
+
+    def simulate(
+        self, hypothesis: Hypothesis, null: Floats, random: np.random.Generator, count: int
+    ) -> Floats:
+        """`resampled_statistic` of data sets in which the reduced model holds."""
+        cells = len(self.dfs)
+        sizes = np.rint(self.dfs).astype(np.int64) + 1
+        errors = random.standard_normal((count, len(null)))
+        squares = 2 * random.standard_gamma(self.dfs / 2, (count, cells))
+        for cell in np.flatnonzero(sizes <= LARGEST_DRAWN_CELL) if len(self.residuals) else ():
+            drawn = random.choice(self.residuals, (count, sizes[cell]))
+            errors[:, cell] = drawn.mean(axis=1) * np.sqrt(sizes[cell])
+            if sizes[cell] > 1:
+                squares[:, cell] = drawn.var(axis=1, ddof=1) * self.dfs[cell]
+
+        precisions = 1 / self._moderated(squares * null[:cells])
+        errors *= np.sqrt(null)
+        reduced, full = (
+            _misfits(spans.weighted_span(self._design(basis), self.weights), precisions, errors)
+            for basis in (hypothesis.reduced, hypothesis.full)
+        )
+        return reduced - full
+
+    def replicate_cost(self, hypothesis: Hypothesis) -> float:
+        """Roughly, in seconds."""
+        rank = hypothesis.reduced.shape[1] + self.covariate_means.shape[1]
+        drawn = np.minimum(self.dfs, LARGEST_DRAWN_CELL).sum() if len(self.residuals) else 0
+        return float(1e-9 * (len(self.weights) * (1000 + rank**2 / 4) + 15 * drawn))
+
+    def fitted(self, basis: Floats) -> Fitted:
+        root = np.sqrt(self.weights)
+        free = linalg.block_diag(basis, np.eye(self.covariate_means.shape[1]))
+        influence = free @ np.linalg.pinv(root[:, None] * self._design(basis))
+        parameters = influence @ (root * self.values)
+        parameters[: len(basis)] += self.centre
+        variance, df = self.residual_variance(basis)
+        return Fitted(
+            parameters,
+            None if variance is None else variance * influence @ influence.T,
+            unbounded=np.empty((len(parameters), 0)),
+            on_boundary=np.zeros(len(parameters), dtype=np.bool_),
+            residual_df=df,
+            robust_covariance=influence * self.variances() @ influence.T
+            if self.varies_within_cells
+            else None,
+        )
+
+    @property
+    def _rounding(self) -> float:
+        """The sum of squares that rounding alone may leave."""
+        return float(1e-26 * (self.weights @ self.values**2 + self.dfs.sum() * self.centre**2))
+
+    def _moderated(self, squares: Floats) -> Floats:
+        pooled = np.maximum(squares.sum(axis=-1, keepdims=True), self._rounding) / self.dfs.sum()
+        of_cells = (squares + PRIOR_DF * pooled) / (self.dfs + PRIOR_DF)
+        return np.concatenate([of_cells, pooled.repeat(self.covariate_means.shape[1], axis=-1)], axis=-1)
+
+    def _design(self, basis: Floats) -> Floats:
+        design: Floats = linalg.block_diag(basis, np.eye(self.covariate_means.shape[1]))
+        design[: len(basis), basis.shape[1] :] = self.covariate_means
+        return design
+
+    def _lack_of_fit(self, basis: Floats, weights: Floats) -> float:
+        return spans.lack_of_fit(self._design(basis), weights, self.values)
+
+    def _gain(self, hypothesis: Hypothesis, weights: Floats) -> float:
+        gain = self._lack_of_fit(hypothesis.reduced, weights) - self._lack_of_fit(hypothesis.full, weights)
+        return max(gain, 0.0)
+
+    def _projection(self, hypothesis: Hypothesis, weights: Floats) -> Floats:
+        """Onto the directions that the hypothesis tests."""
+        reduced = spans.weighted_span(self._design(hypothesis.reduced), weights)
+        full = spans.weighted_span(self._design(hypothesis.full), weights)
+        return full @ full.T - reduced @ reduced.T
+
+
+def _misfits(directions: Floats, precisions: Floats, errors: Floats) -> Floats:
+    """For each replicate, the residual sum of squares of least squares with that replicate's weights."""
+    if directions.shape[1] == len(directions):
+        return np.zeros(len(errors))
+    weighted = directions.T * precisions[:, None, :]
+    fitted = np.linalg.solve(weighted @ directions, weighted @ errors[..., None])[..., 0] @ directions.T
+    return np.asarray((precisions * (errors - fitted) ** 2).sum(axis=1))

@@ -1,0 +1,122 @@
+"""The notes that say why a figure is absent, or how to read it."""
+
+from collections.abc import Iterator
+
+from twolocus.engine.effects.interaction.estimates import Coefficients
+from twolocus.engine.effects.interaction.hypotheses import diallelic
+from twolocus.engine.effects.interaction.inputs import Observations, Options
+from twolocus.engine.effects.interaction.layout import Layout
+from twolocus.engine.effects.interaction.results import Comparison, Estimate, InteractionResult
+from twolocus.engine.notes import Note
+
+
+def on_genotypes(data: Observations, layout: Layout) -> Iterator[Note]:
+    seen = len(set(layout.a.tolist())), len(set(layout.b.tolist()))
+    for name, count in zip("AB", seen, strict=True):
+        if count == 1:
+            yield Note("monomorphic", f"Locus {name} has one genotype only, so it has no effects.")
+        elif count == 2 and diallelic(data):
+            yield Note(
+                "two_genotypes",
+                f"Locus {name} shows two genotypes, so it has one effect, which stands for their difference.",
+            )
+    if empty := seen[0] * seen[1] - len(layout.counts):
+        yield Note(
+            "empty_cells", f"Empty cells: {empty}. Degrees of freedom are counted over the occupied ones."
+        )
+    if not diallelic(data):
+        yield Note(
+            "multi_allelic",
+            "A locus is multi-allelic, so effects are indicators against each locus's commonest genotype, "
+            "and there is no additive-by-additive test.",
+        )
+
+
+def on_estimates(found: Coefficients, binary: bool) -> Iterator[Note]:
+    pairs = list(zip(found.effects, found.identified, strict=True))
+    if absent := [effect for effect, identified in pairs if not identified]:
+        yield Note(
+            "not_estimable",
+            f"The occupied cells do not determine {_names(absent)}. Try a smaller `full_model`.",
+        )
+    if infinite := [effect for effect, identified in pairs if identified and effect.estimate is None]:
+        yield Note(
+            "separation",
+            f"Some samples are predicted perfectly, as in a cell with one outcome only, so there is no "
+            f"finite estimate of {_names(infinite)}. The likelihood-ratio tests stand. A smaller "
+            "`full_model`, or the `genotype` parameterisation, may give finite estimates.",
+        )
+    bare = [effect for effect in found.effects if effect.estimate is not None and not effect.standard_error]
+    if bare and binary:
+        yield Note(
+            "boundary",
+            f"A fitted penetrance lies at 0 or 1, so {_names(bare)} have no meaningful standard error.",
+        )
+    if dependent := [covariate for covariate in found.covariates if covariate.estimate is None]:
+        yield Note(
+            "covariate_not_estimable",
+            f"The tests are adjusted for {_names(dependent)}, which have no estimate of their own: they are "
+            "constant, follow from other covariates or the genotypes, or separate the outcomes.",
+        )
+
+
+def on_result(result: InteractionResult, binary: bool, options: Options) -> Iterator[Note]:
+    if untestable := [test for test in result.tests if test.df == 0]:
+        yield Note("no_degrees_of_freedom", f"These genotypes leave nothing to test in {_names(untestable)}.")
+    if exact := [test for test in result.tests if test.df and test.statistic is None]:
+        yield Note("no_residual_variance", f"The model fits exactly, so there is no F for {_names(exact)}.")
+    if (p_value := result.association.p_value_asymptotic) is not None and p_value <= options.alpha:
+        yield Note(
+            "loci_associated",
+            "The loci are associated. The tests allow for that, but the effects are not orthogonal, and "
+            "variance that two effects share is divided between them.",
+        )
+    if binary and not options.describes_population:
+        yield Note(
+            "selected_sample",
+            "The cases may have been selected, so only odds ratios are given, and `mean` describes the "
+            "sample alone. Penetrances, variance shares and other links need the `prevalence`, or a `design` "
+            "that says the sample is unselected.",
+        )
+    elif result.variance is None:
+        yield Note("no_variance", "The cells' means are not all determined, so neither is their variance.")
+    elif binary and result.variance.scale != options.link:
+        yield Note(
+            "variance_scale",
+            f"Some cell's {options.link} is infinite, so the variance is given on the identity scale.",
+        )
+
+
+def on_resampling(tests: list[Comparison]) -> Iterator[Note]:
+    floored = [test for test in tests if test.replicates and test.p_value == 1 / (test.replicates + 1)]
+    if floored:
+        yield Note(
+            "p_value_at_floor",
+            f"No replicate reached the statistic of {_names(floored)}, so the p-value is an upper bound. "
+            "More `replicates` would lower it.",
+        )
+    if failed := [test for test in tests if test.failed_replicates]:
+        yield Note(
+            "failed_replicates",
+            f"Some replicates of {_names(failed)} could not be fitted, and count against significance.",
+        )
+
+
+def on_unsafe_level(tests: list[Comparison]) -> Note:
+    return Note(
+        "asymptotic_unreliable",
+        f"Resampling is off, but cells are too sparse for the p-value of {_names(tests)} to be trusted.",
+    )
+
+
+def on_unequal_variances(tests: list[Comparison]) -> Note:
+    return Note(
+        "unequal_variances",
+        f"The cells' variances differ enough to mislead F in {_names(tests)}. `p_value` allows for that; "
+        "among the estimates, `standard_error_robust` does.",
+    )
+
+
+def _names(items: list[Estimate] | list[Comparison], most: int = 9) -> str:
+    more = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(item.name for item in items[:most]) + more

@@ -1,0 +1,90 @@
+"""Whether an interaction is more than an accident of the scale."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special, stats
+
+from twolocus.engine.arrays import Floats
+from twolocus.engine.effects import links
+from twolocus.engine.effects.interaction.estimates import Fitted
+from twolocus.engine.effects.interaction.hypotheses import Hypothesis
+from twolocus.engine.effects.interaction.layout import Layout
+from twolocus.engine.effects.interaction.results import Comparison, ScaleCheck
+from twolocus.engine.effects.links import Link
+
+
+def rescalings(values: Floats) -> dict[str, Floats]:
+    """A quantitative trait on each of the usual scales that it admits."""
+    scales = {"raw": values}
+    if values.min() >= 0:
+        scales["sqrt"] = np.sqrt(values)
+    if values.min() > 0:
+        scales["log"] = np.log(values)
+    return scales | {"rank_normal": special.ndtri((stats.rankdata(values) - 0.5) / len(values))}
+
+
+def at_average_covariates(log_odds: Fitted, interaction: Hypothesis, link: Link) -> Comparison:
+    """Wald's test that the cells' penetrances add up on a scale, where the covariates are at their means.
+
+    A refit would move the covariates to that scale too. Under the identity link they seldom fit there, and
+    their misfit would pass for interaction.
+    """
+    assert log_odds.covariance is not None
+    count, rank = interaction.reduced.shape
+    values = links.change_scale("logit", link, log_odds.parameters[:count])
+    stretch = links.slope("logit", log_odds.parameters[:count]) / links.slope(link, values)
+    contrasts = np.linalg.svd(interaction.reduced)[0][:, rank:].T
+    covariance = (contrasts * stretch) @ log_odds.covariance[:count, :count] @ (contrasts * stretch).T
+    departures = contrasts @ values
+    statistic = float(departures @ np.linalg.pinv(covariance, hermitian=True) @ departures)
+    p_value = float(special.chdtrc(interaction.df, statistic))
+    return Comparison(link, interaction.df, statistic, None, p_value, p_value, "asymptotic")
+
+
+def crossover_p_value(fitted: Fitted, layout: Layout) -> float | None:
+    """The evidence that two genotypes of one locus change order between genotypes of the other.
+
+    No monotone transform of the cell means removes such an interaction. This is the range test of Piantadosi
+    and Gail (1993), with Bonferroni's correction for the pairs of genotypes.
+    """
+    if fitted.covariance is None:
+        return None
+    count = len(layout.counts)
+    means, covariance = fitted.parameters[:count], fitted.covariance[:count, :count]
+    if fitted.robust_covariance is not None:
+        # A rare cell's own variance is too uncertain to be allowed to flatter it.
+        extra = np.diag(fitted.robust_covariance)[:count] - np.diag(covariance)
+        covariance = covariance + np.diag(np.maximum(extra, 0))
+
+    p_values = []
+    for varied, held in ((layout.a, layout.b), (layout.b, layout.a)):
+        first, second = np.nonzero((held[:, None] == held) & (varied[:, None] < varied))
+        variances = covariance[first, first] + covariance[second, second] - 2 * covariance[first, second]
+        scores = (means[first] - means[second]) / np.sqrt(np.where(variances > 0, variances, np.inf))
+        _, pair, strata = np.unique(
+            varied[first] * max(layout.shape) + varied[second], return_inverse=True, return_counts=True
+        )
+        highest, lowest = np.full(len(strata), -np.inf), np.full(len(strata), np.inf)
+        np.maximum.at(highest, pair, scores)
+        np.minimum.at(lowest, pair, scores)
+        weaker = np.minimum(highest, -lowest)
+        tails = special.stdtr(fitted.residual_df, -weaker) if fitted.residual_df else special.ndtr(-weaker)
+        p_values += ((strata - 1) * tails)[strata > 1].tolist()
+    return min(len(p_values) * min(p_values), 1.0) if p_values else None
+
+
+def judged(check: ScaleCheck, interaction: Comparison, alpha: float) -> ScaleCheck:
+    """The check with its verdict, which waits for the interaction's final p-value."""
+    others = [scale.p_value for scale in check.scales if scale.p_value is not None]
+    if interaction.p_value is None:
+        verdict = "undetermined"
+    elif interaction.p_value > alpha:
+        verdict = "no_interaction"
+    elif check.crossover_p_value is not None and check.crossover_p_value <= alpha:
+        verdict = "survives"
+    elif len(others) > 1:
+        verdict = "survives" if max(others) <= alpha else "scale_dependent"
+    else:
+        verdict = "undetermined"
+    return replace(check, verdict=verdict)

@@ -1,0 +1,281 @@
+"""Newton's method for binomial regression on cells and covariates.
+
+A row's predictor is its cell's, which the design ties to the other cells', plus its covariates' terms. Sums
+are gathered cell by cell, so the cost of a pass over the rows does not depend on the design.
+"""
+
+import math
+
+import numpy as np
+
+from twolocus.engine.arrays import Floats, Ints
+from twolocus.engine.compiled import inlined, kernel
+
+LOGIT, PROBIT, IDENTITY = range(3)
+MOST_STEPS = 200
+MOST_HALVINGS = 70
+
+Rows = tuple[int, float, Ints, Floats, Floats, Floats]
+"""The link, the oversampling of cases, and each row's cell, covariates, affected and total."""
+
+
+@kernel
+def fit_many(rows: Rows, outcomes: Floats, reduced: Floats, full: Floats, start: Floats) -> Floats:
+    """The likelihood-ratio statistic of each row of `outcomes`, or NaN where a fit failed."""
+    link, oversampling, cells, covariates, _, totals = rows
+    statistics = np.empty(len(outcomes))
+    for replicate in range(len(outcomes)):
+        resampled = (link, oversampling, cells, covariates, outcomes[replicate], totals)
+        parameters = start.copy()
+        restricted = fit(resampled, reduced, parameters)
+        if full.shape[1] == len(totals):
+            statistics[replicate] = restricted - _saturated(outcomes[replicate], totals)
+        else:
+            statistics[replicate] = restricted - fit(resampled, full, parameters)
+    return statistics
+
+
+@kernel
+def fit(rows: Rows, basis: Floats, parameters: Floats) -> float:
+    """Minus twice the largest log likelihood, or NaN. `basis` is orthonormal and spans the constant.
+
+    `parameters` holds the cells' predictors and then the covariates' slopes: the start, and after it the fit.
+    """
+    link, oversampling, _, _, affected, totals = rows
+    cell_count, rank = basis.shape
+    size = totals.sum()
+    barrier = final_barrier = 0.0
+    if link == IDENTITY:
+        # Pseudo-counts act as a barrier that holds each penetrance inside (0, 1); then they fade away.
+        cases = affected.sum() + 0.5
+        parameters[:] = 0.0
+        parameters[:cell_count] = cases / (cases + oversampling * (size + 1 - cases))
+        barrier, final_barrier = 0.1, min(max(1e-11 * size, 1e-8), 1e-5)
+
+    coefficients = np.zeros(rank + len(parameters) - cell_count)
+    for cell in range(cell_count):
+        for column in range(rank):
+            coefficients[column] += basis[cell, column] * parameters[cell]
+    for slope in range(rank, len(coefficients)):
+        coefficients[slope] = parameters[cell_count + slope - rank]
+
+    tolerance = max(1e-10, 1e-14 * size)
+    previous = barrier
+    while barrier > final_barrier:
+        _descend(rows, basis, coefficients, parameters, barrier, previous, barrier / 10)
+        previous, barrier = barrier, max(barrier / 30, final_barrier)
+    return _descend(rows, basis, coefficients, parameters, barrier, previous, tolerance)
+
+
+@kernel
+def _descend(
+    rows: Rows,
+    basis: Floats,
+    coefficients: Floats,
+    parameters: Floats,
+    barrier: float,
+    previous_barrier: float,
+    tolerance: float,
+) -> float:
+    count = len(coefficients)
+    score, information = np.empty(count), np.empty((count, count))
+    step, trial = np.empty(count), np.empty(count)
+    by_cell = np.empty((basis.shape[0], 2 + count - basis.shape[1]))
+
+    # With the curvature of the barrier before, the first step lands on the path of optima, not far past it.
+    _expand(basis, coefficients, parameters)
+    loss, penalty = _sum_rows(rows, parameters, barrier, previous_barrier, by_cell, score, information)
+    for steps in range(MOST_STEPS):
+        _sum_cells(basis, by_cell, score, information)
+        decrement = _solve(information, score, step)
+        if decrement < tolerance and (steps > 0 or barrier == previous_barrier):
+            # So short a step cannot cross the barrier, and it doubles the digits of the estimates.
+            if steps > 0 and (barrier == 0 or decrement < barrier / 4):
+                for index in range(count):
+                    coefficients[index] += step[index]
+                _expand(basis, coefficients, parameters)
+            return 2 * loss
+
+        ceiling = (loss + penalty) * (1 + 1e-12)
+        for halvings in range(MOST_HALVINGS + 1):
+            if halvings == MOST_HALVINGS:
+                _expand(basis, coefficients, parameters)
+                return math.nan
+            length = 0.5**halvings
+            for index in range(count):
+                trial[index] = coefficients[index] + length * step[index]
+            _expand(basis, trial, parameters)
+            loss, penalty = _sum_rows(rows, parameters, barrier, barrier, by_cell, score, information)
+            if loss + penalty <= ceiling - 1e-2 * length * decrement:
+                break
+        for index in range(count):
+            coefficients[index] = trial[index]
+    return math.nan
+
+
+@kernel
+def _expand(basis: Floats, coefficients: Floats, parameters: Floats) -> None:
+    cell_count, rank = basis.shape
+    for cell in range(cell_count):
+        predictor = 0.0
+        for column in range(rank):
+            predictor += basis[cell, column] * coefficients[column]
+        parameters[cell] = predictor
+    for slope in range(rank, len(coefficients)):
+        parameters[cell_count + slope - rank] = coefficients[slope]
+
+
+@kernel
+def _sum_rows(
+    rows: Rows,
+    parameters: Floats,
+    barrier: float,
+    curved_barrier: float,
+    by_cell: Floats,
+    score: Floats,
+    information: Floats,
+) -> tuple[float, float]:
+    """Return minus the log likelihood and the barrier's penalty, and fill in the covariates' derivatives.
+
+    Each row of `by_cell` gets the cell's score, its weight, and its weighted sums of the covariates.
+    """
+    link, oversampling, cells, covariates, affected, totals = rows
+    cell_count, width = len(by_cell), covariates.shape[1]
+    rank = len(score) - width
+    offset = math.log(oversampling)
+    by_cell[:] = 0.0
+    score[:] = 0.0
+    information[:] = 0.0
+    loss = penalty = 0.0
+    for row in range(len(cells)):
+        cell = cells[row]
+        predictor = parameters[cell]
+        for j in range(width):
+            predictor += covariates[row, j] * parameters[cell_count + j]
+        if link == LOGIT:
+            term, residual, weight = _logit(predictor + offset, affected[row], totals[row])
+        elif link == PROBIT:
+            term, residual, weight = _probit(predictor, affected[row], totals[row], oversampling)
+        elif 0 < predictor < 1:
+            term, residual, weight = _identity(predictor, affected[row], totals[row], oversampling)
+            penalty -= barrier * math.log(predictor * (1 - predictor))
+            residual += barrier * (1 / predictor - 1 / (1 - predictor))
+            weight += curved_barrier * (1 / predictor**2 + 1 / (1 - predictor) ** 2)
+        else:
+            return math.inf, 0.0
+        loss += term
+        by_cell[cell, 0] += residual
+        by_cell[cell, 1] += weight
+        for j in range(width):
+            weighted = weight * covariates[row, j]
+            by_cell[cell, 2 + j] += weighted
+            score[rank + j] += residual * covariates[row, j]
+            for k in range(j + 1):
+                information[rank + j, rank + k] += weighted * covariates[row, k]
+    return loss, penalty
+
+
+@kernel
+def _sum_cells(basis: Floats, by_cell: Floats, score: Floats, information: Floats) -> None:
+    """Complete the score and the lower triangle of the information."""
+    cell_count, rank = basis.shape
+    for cell in range(cell_count):
+        for j in range(rank):
+            value = basis[cell, j]
+            if value != 0:
+                score[j] += value * by_cell[cell, 0]
+                for k in range(j + 1):
+                    information[j, k] += value * by_cell[cell, 1] * basis[cell, k]
+                for k in range(rank, len(score)):
+                    information[k, j] += value * by_cell[cell, 2 + k - rank]
+
+
+@kernel
+def _solve(information: Floats, score: Floats, step: Floats) -> float:
+    """Find the step by Cholesky's method, in place, and return the fall in deviance that it promises."""
+    count = len(score)
+    decrement = 0.0
+    for j in range(count):
+        step[j] = score[j]
+        pivot = information[j, j]
+        # Separation drains the information from some directions; the floor keeps their steps finite.
+        floor = 1e-13 * pivot + 1e-14
+        for k in range(j):
+            entry = information[j, k]
+            if entry != 0:
+                entry /= information[k, k]
+                information[j, k] = entry
+                pivot -= entry * entry
+                step[j] -= entry * step[k]
+                for later in range(k + 1, j):
+                    information[j, later] -= entry * information[later, k]
+        information[j, j] = math.sqrt(max(pivot, floor))
+        step[j] /= information[j, j]
+        decrement += step[j] ** 2
+    for j in range(count - 1, -1, -1):
+        step[j] /= information[j, j]
+        for k in range(j):
+            step[k] -= information[j, k] * step[j]
+    return decrement
+
+
+@kernel
+def _saturated(affected: Floats, totals: Floats) -> float:
+    loss = 0.0
+    for row in range(len(totals)):
+        for count in (affected[row], totals[row] - affected[row]):
+            if count > 0:
+                loss -= count * math.log(count / totals[row])
+    return 2 * loss
+
+
+# Each link gives a row's share of minus the log likelihood, of the score and of the curvature.
+
+
+@inlined
+def _logit(predictor: float, affected: float, total: float) -> tuple[float, float, float]:
+    odds = math.exp(-abs(predictor))
+    lesser = odds / (1 + odds)
+    unlikely = affected if predictor < 0 else total - affected
+    loss = total * math.log1p(odds) + unlikely * abs(predictor)
+    return loss, (total * lesser - unlikely) * math.copysign(1.0, predictor), total * lesser * (1 - lesser)
+
+
+@inlined
+def _probit(
+    predictor: float, affected: float, total: float, oversampling: float
+) -> tuple[float, float, float]:
+    tail = 0.5 * math.erfc(abs(predictor) / math.sqrt(2))
+    p, q = (tail, 1 - tail) if predictor < 0 else (1 - tail, tail)
+    density = math.exp(-predictor * predictor / 2) / math.sqrt(2 * math.pi)
+    return _any_link(p, q, density, -predictor, affected, total, oversampling)
+
+
+@inlined
+def _identity(
+    predictor: float, affected: float, total: float, oversampling: float
+) -> tuple[float, float, float]:
+    return _any_link(predictor, 1 - predictor, 1.0, 0.0, affected, total, oversampling)
+
+
+@kernel
+def _any_link(
+    p: float, q: float, slope: float, bend: float, affected: float, total: float, oversampling: float
+) -> tuple[float, float, float]:
+    """p and q are the chances of each outcome in the population.
+
+    The first derivative of p is `slope`, and the second is `slope × bend`.
+    """
+    sampled = oversampling * p + q
+    pull = (oversampling - 1) * slope / sampled
+    loss, score, weight = 0.0, -total * pull, total * pull * (bend - pull)
+    if affected > 0:
+        loss -= affected * math.log(oversampling * p / sampled)
+        score += affected * slope / p
+        weight += affected * slope / p * (slope / p - bend)
+    if affected < total:
+        loss -= (total - affected) * math.log(q / sampled)
+        score -= (total - affected) * slope / q
+        weight += (total - affected) * slope / q * (slope / q + bend)
+    # Oversampling can bend a row's loss the wrong way; the floor keeps every step downhill.
+    return loss, score, max(weight, 1e-3 * total * slope * slope * oversampling / (sampled * sampled))
