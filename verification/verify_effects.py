@@ -53,11 +53,14 @@ def multi_allelic_table(random: np.random.Generator) -> Observations:
     return Observations(Locus(a, tuple("abcdef"), False), Locus(b), affected * 1.0, True, totals * 1.0)
 
 
-def samples_with_covariates(random: np.random.Generator) -> Observations:
-    cells = np.repeat(np.arange(9), cell_sizes(random, 150, 0.35))
-    covariates = random.normal(size=(150, 3)) + 0.4 * A[cells, None]
-    status = random.random(150) < expit(-1.2 + MAIN_EFFECTS[cells] + covariates @ [0.7, 0, -0.3])
-    return Observations(Locus(A[cells]), Locus(B[cells]), status * 1.0, True, covariates=covariates)
+def samples_with_covariates(size: int, frequency: float, baseline: float) -> Draw:
+    def draw(random):
+        cells = np.repeat(np.arange(9), cell_sizes(random, size, frequency))
+        covariates = random.normal(size=(size, 3)) + 0.4 * A[cells, None]
+        status = random.random(size) < expit(baseline + MAIN_EFFECTS[cells] + covariates @ [0.7, 0, -0.3])
+        return Observations(Locus(A[cells]), Locus(B[cells]), status * 1.0, True, covariates=covariates)
+
+    return draw
 
 
 def measurements(
@@ -100,7 +103,8 @@ LEVELS = [
     Setting("binary, 500 at frequency 0.2", table(500, 0.2, expit(MAIN_EFFECTS - 0.8))),
     Setting("binary, 600 with 6% affected", table(600, 0.35, expit(MAIN_EFFECTS - 3.4))),
     Setting("binary, 6 × 3 genotypes in 300", multi_allelic_table),
-    Setting("binary, 150 with 3 covariates", samples_with_covariates),
+    Setting("binary, 150 with 3 covariates", samples_with_covariates(150, 0.35, -1.2)),
+    Setting("binary, 6,000 at frequency 0.15 with 3 covariates", samples_with_covariates(6000, 0.15, -3.5)),
     Setting(
         "binary, F2 of 100, identity link",
         table(100, 0.5, 0.08 + 0.4 * MAIN_EFFECTS),

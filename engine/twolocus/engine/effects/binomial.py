@@ -90,7 +90,7 @@ class BinomialRows:
         return np.concatenate([np.full(cell_count, level), np.zeros(self.covariates.shape[1])])
 
     def _packed(self) -> newton.Rows:
-        cells = np.require(self.cells, np.int64, "CW")
+        cells = np.require(self.cells, np.int64, ["C", "W"])
         arrays = _plain(self.covariates), _plain(self.affected), _plain(self.totals)
         return LINK_CODES[self.link], float(self.oversampling), cells, *arrays
 
@@ -101,4 +101,4 @@ def oversampling_of(case_fraction: float, prevalence: float) -> float:
 
 def _plain(array: Floats) -> Floats:
     """Numba compiles anew for an array that is strided or read-only."""
-    return np.require(array, np.float64, "CW")
+    return np.require(array, np.float64, ["C", "W"])

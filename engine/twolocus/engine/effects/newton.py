@@ -14,6 +14,7 @@ from twolocus.engine.compiled import inlined, kernel
 LOGIT, PROBIT, IDENTITY = range(3)
 MOST_STEPS = 200
 MOST_HALVINGS = 70
+LOW_BARRIER = 2e-4
 
 Rows = tuple[int, float, Ints, Floats, Floats, Floats]
 """The link, the oversampling of cases, and each row's cell, covariates, affected and total."""
@@ -60,11 +61,23 @@ def fit(rows: Rows, basis: Floats, parameters: Floats) -> float:
         coefficients[slope] = parameters[cell_count + slope - rank]
 
     tolerance = max(1e-10, 1e-14 * size)
-    previous = barrier
-    while barrier > final_barrier:
-        _descend(rows, basis, coefficients, parameters, barrier, previous, barrier / 10)
+    if link != IDENTITY:
+        return _descend(rows, basis, coefficients, parameters, 0.0, 0.0, tolerance)
+
+    previous, settled, deviance = barrier, coefficients.copy(), math.nan
+    while True:
+        last = barrier == final_barrier
+        found = _descend(
+            rows, basis, coefficients, parameters, barrier, previous, tolerance if last else barrier / 10
+        )
+        if math.isnan(found):
+            # Penetrances many orders apart can exhaust the digits first. A low barrier is near enough.
+            _expand(basis, settled, parameters)
+            return deviance if previous < LOW_BARRIER else math.nan
+        if last:
+            return found
+        settled, deviance = coefficients.copy(), found
         previous, barrier = barrier, max(barrier / 30, final_barrier)
-    return _descend(rows, basis, coefficients, parameters, barrier, previous, tolerance)
 
 
 @kernel
@@ -96,7 +109,7 @@ def _descend(
                 _expand(basis, coefficients, parameters)
             return 2 * loss
 
-        ceiling = (loss + penalty) * (1 + 1e-12)
+        ceiling = (loss + penalty) * (1 + 1e-12) + 1e-12
         for halvings in range(MOST_HALVINGS + 1):
             if halvings == MOST_HALVINGS:
                 _expand(basis, coefficients, parameters)
@@ -147,13 +160,20 @@ def _sum_rows(
     score[:] = 0.0
     information[:] = 0.0
     loss = penalty = 0.0
+    # Single samples' logit losses are multiplied up, so that hundreds share one logarithm.
+    product = 1.0
     for row in range(len(cells)):
         cell = cells[row]
         predictor = parameters[cell]
         for j in range(width):
             predictor += covariates[row, j] * parameters[cell_count + j]
         if link == LOGIT:
-            term, residual, weight = _logit(predictor + offset, affected[row], totals[row])
+            odds = math.exp(-abs(predictor + offset))
+            term, residual, weight = _logit(predictor + offset, odds, affected[row], totals[row])
+            if totals[row] != 1:
+                term += totals[row] * math.log1p(odds)
+            elif (product := product * (1 + odds)) > 1e100:
+                term, product = term + math.log(product), 1.0
         elif link == PROBIT:
             term, residual, weight = _probit(predictor, affected[row], totals[row], oversampling)
         elif 0 < predictor < 1:
@@ -172,7 +192,7 @@ def _sum_rows(
             score[rank + j] += residual * covariates[row, j]
             for k in range(j + 1):
                 information[rank + j, rank + k] += weighted * covariates[row, k]
-    return loss, penalty
+    return loss + math.log(product), penalty
 
 
 @kernel
@@ -233,11 +253,11 @@ def _saturated(affected: Floats, totals: Floats) -> float:
 
 
 @inlined
-def _logit(predictor: float, affected: float, total: float) -> tuple[float, float, float]:
-    odds = math.exp(-abs(predictor))
+def _logit(predictor: float, odds: float, affected: float, total: float) -> tuple[float, float, float]:
+    """`odds` are those of the less likely outcome. The caller adds total × log(1 + odds) to the loss."""
     lesser = odds / (1 + odds)
     unlikely = affected if predictor < 0 else total - affected
-    loss = total * math.log1p(odds) + unlikely * abs(predictor)
+    loss = unlikely * abs(predictor)
     return loss, (total * lesser - unlikely) * math.copysign(1.0, predictor), total * lesser * (1 - lesser)
 
 

@@ -10,7 +10,7 @@ RANK_TOLERANCE = 1e-9
 def span(columns: Floats) -> Floats:
     """An orthonormal basis. That of a saturated model is the identity, which the fits take faster."""
     vectors, lengths, _ = np.linalg.svd(columns / column_sizes(columns), full_matrices=False)
-    rank = np.count_nonzero(lengths > RANK_TOLERANCE * lengths[0])
+    rank = int(np.count_nonzero(lengths > RANK_TOLERANCE * lengths[0]))
     return np.eye(rank) if rank == len(columns) else np.ascontiguousarray(vectors[:, :rank])
 
 

@@ -51,8 +51,8 @@ class Examination:
     result: InteractionResult
     options: Options
     bootstraps: list[Bootstrap]
-    binary: BinaryTrait | None
-    quantitative: QuantitativeTrait | None
+    binary: BinaryTrait | None = None
+    quantitative: QuantitativeTrait | None = None
 
     @property
     def trait(self) -> Trait:
@@ -89,7 +89,6 @@ def examine(data: Observations, options: Options) -> Examination:
     effects = effect_columns(data, layout, joint, options)
     questions = hypotheses(data, layout, effects, options)
     fits = BinaryFits.of(data, layout, options) if data.binary else QuantitativeTrait.of(data, layout)
-    trait = fits.trait if isinstance(fits, BinaryFits) else fits
     names = data.covariate_names or [f"covariate {index + 1}" for index in range(len(layout.to_covariates))]
 
     tests = [fits.compare(question) for question in questions]
@@ -119,22 +118,7 @@ def examine(data: Observations, options: Options) -> Examination:
         notes=[*remarks.on_genotypes(data, layout), *remarks.on_estimates(found, data.binary)],
     )
     result.notes.extend(remarks.on_result(result, data.binary, options))
-
-    answered = [pair for pair in zip(questions, tests, strict=True) if pair[1].p_value is not None]
-    doubtful = [question.name for question, _ in answered if fits.needs_resampling(question)]
-    if unequal := [test for test in tests if test.p_value_method == "welch"]:
-        result.notes.append(remarks.on_unequal_variances(unequal))
-    if doubtful and options.replicates == 0:
-        result.notes.append(remarks.on_unsafe_level([test for test in tests if test.name in doubtful]))
-    bootstraps = [
-        Bootstrap.of(trait, question, observed, options)
-        for question, _ in answered
-        if options.replicates or (options.replicates is None and question.name in doubtful)
-        if (observed := fits.resampled_statistic(question)) is not None
-    ]
-    binary = trait if bootstraps and isinstance(trait, BinaryTrait) else None
-    quantitative = trait if bootstraps and isinstance(trait, QuantitativeTrait) else None
-    return Examination(result, options, bootstraps, binary, quantitative)
+    return _with_bootstraps(result, fits, questions, options)
 
 
 def resample(examination: Examination, run: Run) -> Tally:
@@ -177,6 +161,30 @@ def _check_options(binary: bool, options: Options) -> None:
         raise NoAnswerError(f"A decision at alpha {options.alpha:g} needs at least {fewest} `replicates`.")
 
 
+def _with_bootstraps(
+    result: InteractionResult, fits: Fits, questions: list[Hypothesis], options: Options
+) -> Examination:
+    pairs = [pair for pair in zip(questions, result.tests, strict=True) if pair[1].p_value is not None]
+    if unequal := [test for _, test in pairs if test.p_value_method == "welch"]:
+        result.notes.append(remarks.on_unequal_variances(unequal))
+    if not options.replicates:
+        pairs = [(question, test) for question, test in pairs if fits.needs_resampling(question)]
+    if pairs and options.replicates == 0:
+        result.notes.append(remarks.on_unsafe_level([test for _, test in pairs]))
+    if not pairs or options.replicates == 0:
+        return Examination(result, options, [])
+
+    trait = fits.for_resampling() if isinstance(fits, BinaryFits) else fits
+    bootstraps = [
+        Bootstrap.of(trait, question, observed, options)
+        for question, _ in pairs
+        if (observed := fits.resampled_statistic(question)) is not None
+    ]
+    if isinstance(trait, BinaryTrait):
+        return Examination(result, options, bootstraps, binary=trait)
+    return Examination(result, options, bootstraps, quantitative=trait)
+
+
 def _association(data: Observations, layout: Layout, options: Options) -> Association:
     if data.binary and (options.design == "case_control" or options.prevalence is not None):
         # An interaction itself associates the loci among cases.
@@ -201,7 +209,7 @@ def _scale_check(
             saturated = fits.smoothed()
         for link in LINKS if options.describes_population else ():
             if link == options.link or not layout.varying.size:
-                tests.append(fits.under(link).compare(replace(interaction, name=link)))
+                tests.append(scales.refitted(fits, interaction, link))
             else:
                 tests.append(scales.at_average_covariates(saturated, interaction, link))
     elif data.totals is None:

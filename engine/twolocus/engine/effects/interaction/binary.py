@@ -21,6 +21,9 @@ FEWEST_EXPECTED = 10
 FEWEST_PER_PARAMETER = 20
 """With covariates, it also needs this many of the rarer outcome for each parameter of the full model."""
 
+MOST_SIMULATED_ROWS = 5000
+SCORE_BINS = 16
+
 BOUNDARY = 1e-4
 """Under the identity link, a row this near 0 or 1, as a share of the average row, is held there."""
 
@@ -62,9 +65,8 @@ class BinaryFits:
     def __init__(self, rows: BinomialRows, layout: Layout, margins_fixed: bool = False) -> None:
         """`margins_fixed` says that the numbers of cases and controls were set, with the prevalence known."""
         self.rows, self.layout, self.margins_fixed = rows, layout, margins_fixed
-        self.trait = BinaryTrait(rows)
         self._fits: dict[bytes, BinomialFit] = {}
-        self._start = self.rows.fit(layout.span()).parameters if layout.varying.size else None
+        self._informations: dict[bytes, Floats] = {}
 
     @classmethod
     def of(cls, data: Observations, layout: Layout, options: Options) -> "BinaryFits":
@@ -93,9 +95,7 @@ class BinaryFits:
     def needs_resampling(self, hypothesis: Hypothesis) -> bool:
         """Whether χ² might not hold its level."""
         rows = self.rows
-        events = min(rows.affected.sum(), (rows.totals - rows.affected).sum())
-        width = rows.covariates.shape[1]
-        if width and events < FEWEST_PER_PARAMETER * (hypothesis.full.shape[1] + width):
+        if self.layout.varying.size and self._few_events(hypothesis.full.shape[1]):
             return True
         parameters = self._fit(hypothesis.reduced).parameters
         if rows.link == "identity" and self._held(parameters).any():
@@ -104,27 +104,49 @@ class BinaryFits:
         # The binomial variance: near the count of the rarer outcome, and half of it at even odds.
         variances = np.maximum(rows.by_cell(rows.totals * chances * (1 - chances)), 1e-9)
         shares = spans.leverages(hypothesis.full, variances) - spans.leverages(hypothesis.reduced, variances)
-        return bool((variances < FEWEST_EXPECTED * shares).any() or variances.min() < 1e-3)
+        return bool((variances < FEWEST_EXPECTED * shares).any())
+
+    def for_resampling(self) -> BinaryTrait:
+        """The rows to simulate.
+
+        In a large sample the covariates' slopes are as good as known, and only the sparse cells keep χ² from
+        holding. Samples of one cell and a like covariate score are then pooled, so that a replicate's cost
+        stops growing.
+        """
+        rows, cell_count = self.rows, len(self.layout.counts)
+        if len(rows.cells) <= MOST_SIMULATED_ROWS or rows.link == "identity" or self._few_events(1):
+            return BinaryTrait(rows)
+        scores = rows.covariates @ self._fit(np.eye(cell_count)).parameters[cell_count:]
+        # A covariate that separates the outcomes gives scores without bound.
+        scores = np.clip(scores - np.median(scores), -8, 8)
+        edges = np.quantile(scores, np.linspace(0, 1, SCORE_BINS + 1)[1:-1])
+        groups = rows.cells * SCORE_BINS + np.searchsorted(edges, scores)
+        used = np.flatnonzero(np.bincount(groups))
+        totals, affected, sums = (
+            np.bincount(groups, values)[used].astype(np.float64)
+            for values in (rows.totals, rows.affected, scores)
+        )
+        score = (sums / totals)[:, None] / 8
+        return BinaryTrait(
+            BinomialRows(used // SCORE_BINS, score, affected, totals, rows.link, rows.oversampling)
+        )
 
     def fitted(self, basis: Floats) -> Fitted:
         rows, parameters = self.rows, self._fit(basis).parameters
-        weights, gains = rows.weights(parameters)
         on_boundary = np.zeros(len(parameters), dtype=np.bool_)
         if rows.link == "identity":
             held = self._held(parameters)
             # A limit on one free cell touches that cell alone. Any other limit ties all the parameters.
             on_boundary[:] = held if len(held) == basis.shape[1] == len(parameters) else held.any()
-            weights = np.where(held, rows.totals, weights)
 
-        free = linalg.block_diag(basis, np.eye(rows.covariates.shape[1]))
-        amounts, directions = np.linalg.eigh(free.T @ rows.information(weights) @ free)
+        free = self._free(basis)
+        amounts, directions = np.linalg.eigh(free.T @ self._information(basis) @ free)
         directions = free @ directions
-        informed = amounts > max(1e-6, 1e-11 * amounts[-1])
-        if rows.link == "identity":
-            informed = amounts > 0
+        informed = amounts > (0 if rows.link == "identity" else max(1e-6, 1e-11 * amounts[-1]))
         covariance = (directions[:, informed] / amounts[informed]) @ directions[:, informed].T
         if self.margins_fixed:
             # Chance had no say in the ratio of cases to controls (Scott and Wild, 1997).
+            gains = rows.weights(parameters)[1]
             shift = covariance @ np.concatenate([rows.by_cell(gains), gains @ rows.covariates])
             cases, controls = rows.affected.sum(), (rows.totals - rows.affected).sum()
             covariance -= (1 / cases + 1 / controls) * np.outer(shift, shift)
@@ -137,15 +159,44 @@ class BinaryFits:
         padded = replace(rows, affected=rows.affected + extra / 2, totals=rows.totals + extra, link="logit")
         return BinaryFits(padded, self.layout, self.margins_fixed).fitted(np.eye(len(self.layout.counts)))
 
+    def _few_events(self, rank: int) -> bool:
+        events = min(self.rows.affected.sum(), (self.rows.totals - self.rows.affected).sum())
+        return bool(events < FEWEST_PER_PARAMETER * (rank + self.rows.covariates.shape[1]))
+
     def _held(self, parameters: Floats) -> Flags:
         rows = self.rows
         chances = rows.chances(parameters)
         average = rows.affected.sum() / rows.totals.sum()
         at_zero = (rows.affected == 0) & (chances < BOUNDARY * average)
-        return at_zero | ((rows.affected == rows.totals) & (1 - chances < BOUNDARY * (1 - average)))
+        at_one = (rows.affected == rows.totals) & (1 - chances < BOUNDARY * (1 - average))
+        return np.asarray(at_zero | at_one)
 
     def _fit(self, basis: Floats) -> BinomialFit:
         key = basis.tobytes()
         if key not in self._fits:
-            self._fits[key] = self.rows.fit(basis, self._start)
+            self._fits[key] = self.rows.fit(basis, self._start(basis))
         return self._fits[key]
+
+    def _start(self, basis: Floats) -> Floats | None:
+        """The saturated fit, projected onto a smaller model, saves half the passes over the samples."""
+        saturated = np.eye(len(basis))
+        if not self.layout.varying.size or self.rows.link == "identity" or basis.shape == saturated.shape:
+            return None
+        information, free = self._information(saturated), self._free(basis)
+        if np.linalg.eigvalsh(information)[0] < 1e-2:
+            return None
+        pull = free.T @ information @ self._fit(saturated).parameters
+        return np.asarray(free @ np.linalg.solve(free.T @ information @ free, pull))
+
+    def _information(self, basis: Floats) -> Floats:
+        key = basis.tobytes()
+        if key not in self._informations:
+            rows, parameters = self.rows, self._fit(basis).parameters
+            weights = rows.weights(parameters)[0]
+            if rows.link == "identity":
+                weights = np.where(self._held(parameters), rows.totals, weights)
+            self._informations[key] = rows.information(weights)
+        return self._informations[key]
+
+    def _free(self, basis: Floats) -> Floats:
+        return np.asarray(linalg.block_diag(basis, np.eye(self.rows.covariates.shape[1])))

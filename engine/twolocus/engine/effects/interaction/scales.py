@@ -7,11 +7,13 @@ from scipy import special, stats
 
 from twolocus.engine.arrays import Floats
 from twolocus.engine.effects import links
+from twolocus.engine.effects.interaction.binary import BinaryFits
 from twolocus.engine.effects.interaction.estimates import Fitted
 from twolocus.engine.effects.interaction.hypotheses import Hypothesis
 from twolocus.engine.effects.interaction.layout import Layout
 from twolocus.engine.effects.interaction.results import Comparison, ScaleCheck
 from twolocus.engine.effects.links import Link
+from twolocus.engine.errors import NoAnswerError
 
 
 def rescalings(values: Floats) -> dict[str, Floats]:
@@ -24,6 +26,14 @@ def rescalings(values: Floats) -> dict[str, Floats]:
     return scales | {"rank_normal": special.ndtri((stats.rankdata(values) - 0.5) / len(values))}
 
 
+def refitted(fits: BinaryFits, interaction: Hypothesis, link: Link) -> Comparison:
+    """A scale that cannot be fitted has no statistic; the analysis that was asked for still stands."""
+    try:
+        return fits.under(link).compare(replace(interaction, name=link))
+    except NoAnswerError:
+        return Comparison(link, interaction.df)
+
+
 def at_average_covariates(log_odds: Fitted, interaction: Hypothesis, link: Link) -> Comparison:
     """Wald's test that the cells' penetrances add up on a scale, where the covariates are at their means.
 
@@ -32,6 +42,8 @@ def at_average_covariates(log_odds: Fitted, interaction: Hypothesis, link: Link)
     """
     assert log_odds.covariance is not None
     count, rank = interaction.reduced.shape
+    if np.abs(log_odds.parameters[:count]).max() > 30:
+        return Comparison(link, interaction.df)
     values = links.change_scale("logit", link, log_odds.parameters[:count])
     stretch = links.slope("logit", log_odds.parameters[:count]) / links.slope(link, values)
     contrasts = np.linalg.svd(interaction.reduced)[0][:, rank:].T

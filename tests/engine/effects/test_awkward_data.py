@@ -1,0 +1,199 @@
+"""Separation, empty cells, selected samples, changes of scale, and resampling."""
+
+import json
+from dataclasses import asdict, replace
+from itertools import product
+
+import numpy as np
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+from scipy import special, stats
+
+from tests.engine.effects.examples import A, B, binary_table, codes, named, samples, seeds
+from twolocus.engine.effects.interaction.analysis import Run, analyse_interaction, check, examine, resample
+from twolocus.engine.effects.interaction.inputs import Locus, Observations, Options
+from twolocus.engine.effects.links import LINKS
+from twolocus.engine.errors import NoAnswerError
+from twolocus.engine.resampling import Tally
+
+SEPARATED = binary_table([2, 4, 6, 4, 8, 10, 6, 10, 20], 20)
+BY_GENOTYPE = Options("genotype", design="population", replicates=0)
+
+
+def test_separation_takes_only_the_effects_that_it_makes_infinite():
+    result = analyse_interaction(SEPARATED, BY_GENOTYPE)
+    effects = named(result.effects)
+    assert [name for name, effect in effects.items() if effect.estimate is None] == ["dom_dom"]
+    assert effects["add_a"].standard_error == pytest.approx((1 / 2 + 1 / 18 + 1 / 4 + 1 / 16) ** 0.5)
+    assert {"separation", "variance_scale"} <= codes(result)
+
+
+def test_a_penetrance_of_one_has_an_estimate_but_no_standard_error():
+    effects = named(analyse_interaction(SEPARATED, replace(BY_GENOTYPE, link="identity")).effects)
+    assert effects["dom_dom"].estimate == pytest.approx(1 - 0.3 - 0.3 + 0.1)
+    assert effects["dom_dom"].standard_error is None
+    assert effects["mean"].standard_error == pytest.approx((0.1 * 0.9 / 20) ** 0.5)
+
+
+def test_a_covariate_that_separates_acts_as_leaving_its_samples_out():
+    data = samples(1, binary=True)
+    site = (np.arange(400) < 30) & (data.values == 0)
+    with_site = analyse_interaction(replace(data, covariates=np.c_[data.covariates, site]), BY_GENOTYPE)
+    loci = Locus(data.a.codes[~site]), Locus(data.b.codes[~site])
+    rest = Observations(*loci, data.values[~site], True, covariates=data.covariates[~site])
+    without = analyse_interaction(rest, BY_GENOTYPE)
+    assert with_site.tests[0].statistic == pytest.approx(without.tests[0].statistic)
+    assert with_site.effects[5].standard_error == pytest.approx(without.effects[5].standard_error)
+    assert with_site.covariates[2].estimate is None
+
+
+def test_an_empty_cell_takes_the_effects_that_rest_on_it_until_the_model_is_smaller():
+    table = binary_table([2, 4, 6, 4, 8, 10, 6, 10, 0], [20] * 8 + [0])
+    result = analyse_interaction(table, Options(replicates=0))
+    assert all(effect.estimate is None for effect in result.effects)
+    assert {"empty_cells", "not_estimable"} <= codes(result)
+    smaller = analyse_interaction(table, Options(full_model=("add_a", "add_b", "add_add"), replicates=0))
+    assert all(effect.standard_error for effect in smaller.effects)
+
+
+def test_inbred_lines_have_additive_effects_only():
+    totals = 30 * ((A != 1) & (B != 1))
+    table = binary_table(np.array([5, 0, 10, 0, 0, 0, 15, 0, 27]), totals)
+    effects = named(analyse_interaction(table, Options("f2", "identity", "population", replicates=0)).effects)
+    assert effects["add_add"].estimate == pytest.approx((27 - 15 - 10 + 5) / 30 / 4)
+    assert effects["dom_a"].estimate is None
+
+
+@settings(max_examples=120)
+@given(seeds, st.integers(2, 25), st.sampled_from([None, *LINKS]), st.integers(0, 2), st.booleans())
+def test_tiny_data_sets_give_finite_numbers_or_none(seed, size, link, covariates, rounded):
+    data = samples(seed, size, binary=bool(link), covariates=covariates, genotypes=(3, 3 + seed % 2))
+    if rounded:
+        data = replace(data, values=np.rint(data.values), covariates=np.rint(data.covariates))
+    assume(np.ptp(data.values) > 0)
+    options = Options(link=link or "logit", design="population", alpha=0.5)
+    examination = examine(data, options)
+    for bootstrap in examination.bootstraps[:1]:
+        statistics = examination.trait.simulate(
+            bootstrap.hypothesis, bootstrap.null, np.random.default_rng(1), 20
+        )
+        assert np.isfinite(statistics).all()
+    json.dumps(asdict(examination.result), allow_nan=False, default=np.ndarray.tolist)
+
+
+@pytest.mark.parametrize("design", [None, "case_control"])
+def test_a_sample_that_may_be_selected_gives_odds_ratios_only(design):
+    result = analyse_interaction(SEPARATED, Options(design=design, replicates=0))
+    assert result.variance is None
+    assert all(cell.penetrance is None for cell in result.cells)
+    assert result.scale_check.scales == []
+    assert result.cells[1].contrast.estimate == pytest.approx(np.log(4 / 16 / (2 / 18)))
+
+
+@pytest.mark.parametrize(
+    ("risks", "design", "verdict"),
+    [
+        (special.expit(-3 + A + B), "f2", "no_interaction"),
+        (0.02 + 0.2 * A + 0.2 * B, "f2", "scale_dependent"),
+        (0.02 + 0.2 * A + 0.2 * B, "case_control", "undetermined"),
+        (0.1 + 0.15 * A * B, "f2", "survives"),
+        (0.3 + 0.2 * ((A + B) % 2), "case_control", "survives"),
+    ],
+)
+def test_a_binary_interaction_and_its_scale(risks, design, verdict):
+    table = binary_table(np.rint(1000 * risks), 1000)
+    assert analyse_interaction(table, Options(design=design)).scale_check.verdict == verdict
+
+
+def test_with_covariates_the_other_scales_are_judged_at_their_average():
+    random = np.random.default_rng(1)
+    a, b = random.integers(3, size=(2, 20_000))
+    age = random.normal(size=(20_000, 1))
+    status = random.random(20_000) < special.expit(special.logit(0.03 + 0.2 * a + 0.2 * b) + age[:, 0])
+    data = Observations(Locus(a), Locus(b), status * 1.0, True, covariates=age)
+    scales = named(analyse_interaction(data, Options(design="f2")).scale_check.scales)
+    assert scales["logit"].p_value < 1e-20
+    assert scales["identity"].p_value > 0.01
+
+
+def test_a_multiplicative_trait_interacts_on_the_raw_scale_only():
+    random = np.random.default_rng(1)
+    a, b = random.integers(3, size=(2, 2000))
+    logs = 0.6 * a + 0.5 * b + random.normal(0, 0.3, 2000)
+    raw = Observations(Locus(a), Locus(b), np.exp(logs), False)
+    assert analyse_interaction(raw).scale_check.verdict == "scale_dependent"
+    logged = analyse_interaction(replace(raw, values=logs, untransformed=raw.values))
+    assert logged.scale_check.verdict == "no_interaction"
+    assert named(logged.scale_check.scales)["log"].statistic == pytest.approx(logged.tests[0].statistic)
+
+
+def test_only_sparse_tables_are_resampled_unless_replicates_are_given():
+    ample = binary_table([50, 60, 70, 60, 90, 80, 70, 80, 95], 200)
+    assert {test.p_value_method for test in analyse_interaction(ample).tests} == {"asymptotic"}
+    assert {test.replicates for test in analyse_interaction(ample, Options(replicates=99)).tests} == {99}
+    assert analyse_interaction(SEPARATED).tests[0].p_value_method == "parametric_bootstrap"
+    unresampled = analyse_interaction(SEPARATED, Options(replicates=0))
+    assert unresampled.tests[0].p_value == unresampled.tests[0].p_value_asymptotic
+    assert "asymptotic_unreliable" in codes(unresampled)
+
+
+def test_the_bootstrap_matches_an_enumeration_of_its_null():
+    def g_statistic(affected):
+        counts = np.array([affected, 6 - affected])
+        return 2 * special.rel_entr(counts, counts.mean(axis=1, keepdims=True)).sum()
+
+    observed = np.array([1, 5, 2])
+    table = Observations(Locus(np.arange(3)), Locus(np.zeros(3, int)), observed * 1.0, True, np.full(3, 6.0))
+    exact = sum(
+        stats.binom.pmf(outcome, 6, 8.5 / 19).prod()
+        for outcome in map(np.array, product(range(7), repeat=3))
+        if g_statistic(outcome) >= g_statistic(observed) - 1e-9
+    )
+    overall = named(analyse_interaction(table).tests)["overall"]
+    assert overall.p_value == pytest.approx(exact, abs=4 * overall.p_value_standard_error)
+
+
+@pytest.mark.parametrize(("binary", "size"), [(True, 600), (True, 6000), (False, 600)])
+def test_in_ample_data_the_bootstrap_agrees_with_theory(binary, size):
+    data = samples(3, size, binary=binary)
+    data = replace(data, b=Locus(np.random.default_rng(1).permutation(data.b.codes)))
+    for test in analyse_interaction(data, Options(replicates=399)).tests:
+        assert test.p_value == pytest.approx(test.p_value_asymptotic, abs=0.1)
+        assert test.failed_replicates == 0
+
+
+def test_a_rare_noisy_cell_does_not_pass_for_interaction():
+    totals, sds = np.where(A + B == 4, 4.0, 60), np.where(A + B == 4, 5.0, 1)
+    test = analyse_interaction(
+        Observations(Locus(A), Locus(B), 3.0 * (A + B == 4), False, totals, sds)
+    ).tests[0]
+    assert test.p_value_asymptotic < 1e-4
+    assert test.p_value > 0.2
+
+
+@pytest.mark.parametrize("data", [SEPARATED, samples(1, 60, binary=False)])
+def test_the_cut_into_runs_changes_nothing_and_the_seed_does(data):
+    examination = examine(data, Options(replicates=2500, seed=5))
+    block = examination.bootstraps[0].block
+    pieces = (Run(0, start, min(start + block, 2500)) for start in range(0, 2500, block))
+    whole = resample(examination, Run(0, 0, 2500))
+    assert sum((resample(examination, run) for run in pieces), Tally()) == whole
+    assert resample(examine(data, Options(replicates=2500, seed=6)), Run(0, 0, 2500)) != whole
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "words"),
+    [
+        (SEPARATED, Options(link="probit"), "only the logit"),
+        (SEPARATED, Options(design="f2", prevalence=0.1), "unselected"),
+        (SEPARATED, Options(replicates=50), "at least 99"),
+        (SEPARATED, Options(tested=("add_c",)), "no genetic effect 'add_c'"),
+        (binary_table([0] * 9, 5), Options(), "all unaffected"),
+        (Observations(Locus(A), Locus(B), np.ones(9), False), Options(), "same trait value"),
+        (samples(1, 5000, binary=True, genotypes=(30, 30)), Options(), "limit is 500"),
+    ],
+)
+def test_what_has_no_answer_is_refused_before_any_fit(data, options, words):
+    with pytest.raises(NoAnswerError, match=words):
+        check(data, options)
