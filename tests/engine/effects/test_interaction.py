@@ -1,7 +1,6 @@
 """The tests and estimates against statsmodels and a general optimiser."""
 
 from dataclasses import replace
-from typing import get_args
 
 import numpy as np
 import pytest
@@ -16,7 +15,7 @@ from twolocus.engine.effects.interaction.analysis import analyse_interaction
 from twolocus.engine.effects.interaction.inputs import Locus, Observations, Options
 from twolocus.engine.effects.links import LINKS
 from twolocus.engine.effects.model import Model
-from twolocus.engine.effects.parameterizations import EFFECTS, Parameterization, design_matrix
+from twolocus.engine.effects.parameterizations import EFFECTS, PARAMETERIZATIONS, design_matrix
 
 pytestmark = pytest.mark.filterwarnings("ignore:::statsmodels", "ignore:The Identity link")
 
@@ -94,7 +93,7 @@ def test_constant_repeated_and_genotypic_covariates_cost_only_their_rank(binary)
     assert named(result.effects)["add_add"].estimate is None
 
 
-@pytest.mark.parametrize("form", get_args(Parameterization))
+@pytest.mark.parametrize("form", PARAMETERIZATIONS)
 @pytest.mark.parametrize("link", [None, "logit", "probit"])
 @pytest.mark.parametrize("kept", [list(range(9)), [0, 1, 3, 5, 6]])
 def test_estimates_and_a_chosen_test(form, link, kept):

@@ -1,5 +1,3 @@
-from typing import get_args
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -23,14 +21,14 @@ from twolocus.engine.effects.model import Model
 from twolocus.engine.effects.parameterizations import (
     EFFECTS,
     GENETIC_EFFECTS,
-    Parameterization,
+    PARAMETERIZATIONS,
     design_matrix,
 )
 from twolocus.engine.effects.population import Population, hardy_weinberg
 from twolocus.engine.effects.variance import components, factor_components, standard_effects
 from twolocus.engine.errors import NoAnswerError
 
-forms, links = st.sampled_from(get_args(Parameterization)), st.sampled_from(LINKS)
+forms, links = st.sampled_from(PARAMETERIZATIONS), st.sampled_from(LINKS)
 
 
 def explained(table, joint, *columns):

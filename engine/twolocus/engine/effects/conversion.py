@@ -114,4 +114,4 @@ def _stretch(source: Model, target: Model) -> Floats:
     if source.link is None or target.link is None or source.link == target.link:
         return np.ones(9)
     slopes = links.slope(source.link, source.predictors), links.slope(target.link, target.predictors)
-    return (slopes[0] / slopes[1]).ravel()
+    return (slopes[0] / np.maximum(slopes[1], 1e-300)).ravel()

@@ -1,6 +1,6 @@
 """The seven ways to write a 3 × 3 table as nine effects."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -14,6 +14,7 @@ EFFECTS = ("mean", "add_a", "dom_a", "add_b", "dom_b", "add_add", "add_dom", "do
 GENETIC_EFFECTS = EFFECTS[1:]
 INTERACTION_EFFECTS = EFFECTS[5:]
 
+PARAMETERIZATIONS: tuple[Parameterization, ...] = get_args(Parameterization)
 FREQUENCY_FREE: tuple[Parameterization, ...] = ("f2", "f_infinity", "unweighted", "genotype")
 
 # Which column of each locus (constant, add, dom) goes into each effect.

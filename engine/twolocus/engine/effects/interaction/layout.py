@@ -11,7 +11,6 @@ from twolocus.engine.errors import NoAnswerError
 
 MOST_GENOTYPES = 100
 MOST_CELLS = 500
-MOST_COVARIATES = 100
 LARGEST_VALUE = 1e60
 
 
@@ -71,11 +70,6 @@ def check(data: Observations) -> None:
     flat = data.a.codes[counted].astype(np.int64) * len(data.b.labels) + data.b.codes[counted]
     if (cells := np.count_nonzero(np.bincount(flat))) > MOST_CELLS:
         raise NoAnswerError(f"{cells} cells are occupied, and the limit is {MOST_CELLS}.")
-    if data.covariates is not None and (width := data.covariates.shape[1]) > MOST_COVARIATES:
-        raise NoAnswerError(
-            f"The covariates come to {width} columns, counting one for each level of a category but its "
-            f"first, and the limit is {MOST_COVARIATES}."
-        )
     if data.binary:
         if values.sum() in (0, len(values) if data.totals is None else data.totals.sum()):
             raise NoAnswerError(

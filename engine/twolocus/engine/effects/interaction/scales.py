@@ -23,7 +23,7 @@ def rescalings(values: Floats) -> dict[str, Floats]:
         scales["sqrt"] = np.sqrt(values)
     if values.min() > 0:
         scales["log"] = np.log(values)
-    return scales | {"rank_normal": special.ndtri((stats.rankdata(values) - 0.5) / len(values))}
+    return scales | {"rank_normal": special.ndtri((stats.rankdata(values) - 0.375) / (len(values) + 0.25))}
 
 
 def refitted(fits: BinaryFits, interaction: Hypothesis, link: Link) -> Comparison:
