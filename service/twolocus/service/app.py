@@ -12,7 +12,7 @@ from twolocus.service.access import Access
 from twolocus.service.backend import Backend
 from twolocus.service.gate import Gate
 from twolocus.service.problems import install_handlers
-from twolocus.service.routes import datasets, jobs, models, status
+from twolocus.service.routes import datasets, effects, jobs, models, status
 from twolocus.service.routes.analyses import analysis_router
 from twolocus.service.specification import specification
 from twolocus.service.webhooks import WebhookSender
@@ -52,7 +52,7 @@ def create_app(settings: Settings) -> FastAPI:
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
     )
     analyses = map(analysis_router, ANALYSES.values())
-    for router in (*analyses, models.router, datasets.router, jobs.router, status.router):
+    for router in (*analyses, effects.router, models.router, datasets.router, jobs.router, status.router):
         app.include_router(router)
     install_handlers(app)
     app.add_middleware(Gate, access=Access(settings))

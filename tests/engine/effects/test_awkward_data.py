@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from tests.engine.effects.examples import A, B, binary_table, codes, named, samples, seeds
-from twolocus.engine.effects.interaction.analysis import Run, analyse_interaction, check, examine, resample
+from twolocus.engine.effects.interaction.analysis import Run, analyse_interaction, examine, resample
 from twolocus.engine.effects.interaction.inputs import Locus, Observations, Options
 from twolocus.engine.effects.links import LINKS
 from twolocus.engine.errors import NoAnswerError
@@ -191,9 +191,8 @@ def test_the_cut_into_runs_changes_nothing_and_the_seed_does(data):
         (SEPARATED, Options(tested=("add_c",)), "no genetic effect 'add_c'"),
         (binary_table([0] * 9, 5), Options(), "all unaffected"),
         (Observations(Locus(A), Locus(B), np.ones(9), False), Options(), "same trait value"),
-        (samples(1, 5000, binary=True, genotypes=(30, 30)), Options(), "limit is 500"),
     ],
 )
-def test_what_has_no_answer_is_refused_before_any_fit(data, options, words):
+def test_what_has_no_answer_says_why(data, options, words):
     with pytest.raises(NoAnswerError, match=words):
-        check(data, options)
+        examine(data, options)

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from twolocus.engine.arrays import Floats, Ints
-from twolocus.engine.compiled import inlined, kernel
+from twolocus.engine.compiled import inlined, inner, kernel
 
 LOGIT, PROBIT, IDENTITY = range(3)
 MOST_STEPS = 200
@@ -126,7 +126,7 @@ def _descend(
     return math.nan
 
 
-@kernel
+@inner
 def _expand(basis: Floats, coefficients: Floats, parameters: Floats) -> None:
     cell_count, rank = basis.shape
     for cell in range(cell_count):
@@ -138,7 +138,7 @@ def _expand(basis: Floats, coefficients: Floats, parameters: Floats) -> None:
         parameters[cell_count + slope - rank] = coefficients[slope]
 
 
-@kernel
+@inner
 def _sum_rows(
     rows: Rows,
     parameters: Floats,
@@ -195,7 +195,7 @@ def _sum_rows(
     return loss + math.log(product), penalty
 
 
-@kernel
+@inner
 def _sum_cells(basis: Floats, by_cell: Floats, score: Floats, information: Floats) -> None:
     """Complete the score and the lower triangle of the information."""
     cell_count, rank = basis.shape
@@ -210,7 +210,7 @@ def _sum_cells(basis: Floats, by_cell: Floats, score: Floats, information: Float
                     information[k, j] += value * by_cell[cell, 2 + k - rank]
 
 
-@kernel
+@inner
 def _solve(information: Floats, score: Floats, step: Floats) -> float:
     """Find the step by Cholesky's method, in place, and return the fall in deviance that it promises."""
     count = len(score)
@@ -239,7 +239,7 @@ def _solve(information: Floats, score: Floats, step: Floats) -> float:
     return decrement
 
 
-@kernel
+@inner
 def _saturated(affected: Floats, totals: Floats) -> float:
     loss = 0.0
     for row in range(len(totals)):
@@ -278,7 +278,7 @@ def _identity(
     return _any_link(predictor, 1 - predictor, 1.0, 0.0, affected, total, oversampling)
 
 
-@kernel
+@inner
 def _any_link(
     p: float, q: float, slope: float, bend: float, affected: float, total: float, oversampling: float
 ) -> tuple[float, float, float]:

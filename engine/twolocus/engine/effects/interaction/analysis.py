@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from twolocus.engine.effects.interaction import layout as layouts
 from twolocus.engine.effects.interaction import remarks, scales
 from twolocus.engine.effects.interaction.association import association
 from twolocus.engine.effects.interaction.binary import BinaryFits, BinaryTrait
-from twolocus.engine.effects.interaction.bootstrap import Bootstrap, Trait, resampled
+from twolocus.engine.effects.interaction.bootstrap import Bootstrap, Effort, Trait, resampled
 from twolocus.engine.effects.interaction.description import cell_table, population_cells, sample_variance
 from twolocus.engine.effects.interaction.estimates import Fitted, coefficients
 from twolocus.engine.effects.interaction.hypotheses import (
@@ -19,7 +18,7 @@ from twolocus.engine.effects.interaction.hypotheses import (
     hypotheses,
     product_model,
 )
-from twolocus.engine.effects.interaction.inputs import Observations, Options
+from twolocus.engine.effects.interaction.inputs import Observations, Options, check_options
 from twolocus.engine.effects.interaction.layout import Layout
 from twolocus.engine.effects.interaction.quantitative import QuantitativeTrait
 from twolocus.engine.effects.interaction.results import (
@@ -29,8 +28,7 @@ from twolocus.engine.effects.interaction.results import (
     ScaleCheck,
 )
 from twolocus.engine.effects.links import LINKS
-from twolocus.engine.errors import NoAnswerError
-from twolocus.engine.resampling import Tally, fewest_replicates
+from twolocus.engine.resampling import Tally
 
 Fits = BinaryFits | QuantitativeTrait
 
@@ -73,17 +71,8 @@ def analyse_interaction(data: Observations, options: Options | None = None) -> I
     return conclude(examination, [resample(examination, run) for run in examination.runs()])
 
 
-def check(data: Observations, options: Options) -> None:
-    """Refuse, without fitting anything, what `examine` could not answer."""
-    _check_options(data.binary, options)
-    layouts.check(data)
-    if options.tested or options.full_model:
-        layout = Layout.of(replace(data, covariates=None))
-        effect_columns(data, layout, layout.table(layout.counts / layout.counts.sum()), options)
-
-
 def examine(data: Observations, options: Options) -> Examination:
-    _check_options(data.binary, options)
+    check_options(data.binary, options)
     layout = Layout.of(data)
     joint = layout.table(population_cells(data, layout, options)[0])
     effects = effect_columns(data, layout, joint, options)
@@ -118,7 +107,7 @@ def examine(data: Observations, options: Options) -> Examination:
         notes=[*remarks.on_genotypes(data, layout), *remarks.on_estimates(found, data.binary)],
     )
     result.notes.extend(remarks.on_result(result, data.binary, options))
-    return _with_bootstraps(result, fits, questions, options)
+    return _with_bootstraps(result, fits, questions, options, Effort.of(data, layout, options))
 
 
 def resample(examination: Examination, run: Run) -> Tally:
@@ -144,25 +133,8 @@ def conclude(examination: Examination, tallies: Iterable[Tally]) -> InteractionR
     )
 
 
-def _check_options(binary: bool, options: Options) -> None:
-    if options.prevalence is not None and not binary:
-        raise NoAnswerError("A `prevalence` is for a binary trait, and this one is quantitative.")
-    if options.prevalence is not None and options.design not in (None, "case_control"):
-        raise NoAnswerError(
-            f"A `prevalence` corrects for the selection of cases, but the design {options.design} is "
-            "unselected. Leave it out, or use the design case_control."
-        )
-    if binary and options.link != "logit" and not options.describes_population:
-        raise NoAnswerError(
-            f"If cases were selected, as in a case-control study, only the logit link is valid. For the "
-            f"{options.link} link give the `prevalence`, or a `design` that says the sample is unselected."
-        )
-    if options.replicates and options.replicates < (fewest := fewest_replicates(options.alpha)):
-        raise NoAnswerError(f"A decision at alpha {options.alpha:g} needs at least {fewest} `replicates`.")
-
-
 def _with_bootstraps(
-    result: InteractionResult, fits: Fits, questions: list[Hypothesis], options: Options
+    result: InteractionResult, fits: Fits, questions: list[Hypothesis], options: Options, effort: Effort
 ) -> Examination:
     pairs = [pair for pair in zip(questions, result.tests, strict=True) if pair[1].p_value is not None]
     if unequal := [test for _, test in pairs if test.p_value_method == "welch"]:
@@ -176,7 +148,7 @@ def _with_bootstraps(
 
     trait = fits.for_resampling() if isinstance(fits, BinaryFits) else fits
     bootstraps = [
-        Bootstrap.of(trait, question, observed, options)
+        Bootstrap.of(trait, question, observed, effort)
         for question, _ in pairs
         if (observed := fits.resampled_statistic(question)) is not None
     ]

@@ -51,12 +51,22 @@ class BinaryTrait:
         outcomes = random.binomial(rows.totals.astype(np.int64), rows.chances(null), (count, len(rows.cells)))
         return rows.likelihood_ratios(outcomes.astype(np.float64), hypothesis.reduced, hypothesis.full, null)
 
-    def replicate_cost(self, hypothesis: Hypothesis) -> float:
-        """Roughly, in seconds."""
-        rows, width = self.rows.covariates.shape
-        cells, rank = hypothesis.reduced.shape
-        passes = 60 if self.rows.link == "identity" else 12
-        return float(passes * 1e-9 * (rows * (50 + width**2) + cells * (rank + width) ** 2 / 2 + 500))
+
+def few_events(affected: float, size: float, parameters: int) -> bool:
+    return min(affected, size - affected) < FEWEST_PER_PARAMETER * parameters
+
+
+def pools_samples(affected: float, size: float, width: int, link: Link) -> bool:
+    """Whether replicates may pool the samples of one cell that have a like covariate score.
+
+    In a large sample the covariates' slopes are as good as known, and only sparse cells keep χ² from holding.
+    """
+    return (
+        width > 0
+        and size > MOST_SIMULATED_ROWS
+        and link != "identity"
+        and not few_events(affected, size, width + 1)
+    )
 
 
 class BinaryFits:
@@ -95,7 +105,8 @@ class BinaryFits:
     def needs_resampling(self, hypothesis: Hypothesis) -> bool:
         """Whether χ² might not hold its level."""
         rows = self.rows
-        if self.layout.varying.size and self._few_events(hypothesis.full.shape[1]):
+        width = rows.covariates.shape[1]
+        if width and few_events(rows.affected.sum(), rows.totals.sum(), hypothesis.full.shape[1] + width):
             return True
         parameters = self._fit(hypothesis.reduced).parameters
         if rows.link == "identity" and self._held(parameters).any():
@@ -107,14 +118,8 @@ class BinaryFits:
         return bool((variances < FEWEST_EXPECTED * shares).any())
 
     def for_resampling(self) -> BinaryTrait:
-        """The rows to simulate.
-
-        In a large sample the covariates' slopes are as good as known, and only the sparse cells keep χ² from
-        holding. Samples of one cell and a like covariate score are then pooled, so that a replicate's cost
-        stops growing.
-        """
         rows, cell_count = self.rows, len(self.layout.counts)
-        if len(rows.cells) <= MOST_SIMULATED_ROWS or rows.link == "identity" or self._few_events(1):
+        if not pools_samples(rows.affected.sum(), rows.totals.sum(), rows.covariates.shape[1], rows.link):
             return BinaryTrait(rows)
         scores = rows.covariates @ self._fit(np.eye(cell_count)).parameters[cell_count:]
         # A covariate that separates the outcomes gives scores without bound.
@@ -158,10 +163,6 @@ class BinaryFits:
         extra = rows.totals / self.layout.counts[rows.cells]
         padded = replace(rows, affected=rows.affected + extra / 2, totals=rows.totals + extra, link="logit")
         return BinaryFits(padded, self.layout, self.margins_fixed).fitted(np.eye(len(self.layout.counts)))
-
-    def _few_events(self, rank: int) -> bool:
-        events = min(self.rows.affected.sum(), (self.rows.totals - self.rows.affected).sum())
-        return bool(events < FEWEST_PER_PARAMETER * (rank + self.rows.covariates.shape[1]))
 
     def _held(self, parameters: Floats) -> Flags:
         rows = self.rows

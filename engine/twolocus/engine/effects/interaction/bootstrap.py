@@ -2,23 +2,49 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from twolocus.engine import resampling
 from twolocus.engine.arrays import Floats
-from twolocus.engine.effects.interaction.binary import BinaryTrait
+from twolocus.engine.effects.interaction.binary import SCORE_BINS, BinaryTrait, pools_samples
 from twolocus.engine.effects.interaction.hypotheses import Hypothesis
-from twolocus.engine.effects.interaction.inputs import Options
-from twolocus.engine.effects.interaction.quantitative import QuantitativeTrait
+from twolocus.engine.effects.interaction.inputs import Observations, Options
+from twolocus.engine.effects.interaction.layout import Layout
+from twolocus.engine.effects.interaction.quantitative import LARGEST_DRAWN_CELL, QuantitativeTrait
 from twolocus.engine.effects.interaction.results import Comparison
-from twolocus.engine.errors import NoAnswerError
 from twolocus.engine.resampling import Tally
 
 Trait = BinaryTrait | QuantitativeTrait
 
-# Times are those that `replicate_cost` estimates from the data's size, so they are the same on every machine.
 BLOCK_SECONDS = 0.02
 RUN_SECONDS = 1.0
-DEFAULT_SECONDS = 1.0
-MOST_SECONDS = 4 * 3600
+
+
+@dataclass(frozen=True)
+class Effort:
+    """What it takes to resample one test. Times are reckoned from the data's size, so no machine changes them."""
+
+    replicates: int
+    seconds_each: float
+
+    @classmethod
+    def of(cls, data: Observations, layout: Layout, options: Options) -> "Effort":
+        cells, size = len(layout.counts), float(layout.counts.sum())
+        width = 0 if data.covariates is None else data.covariates.shape[1]
+        rank = len(np.unique(layout.a)) + len(np.unique(layout.b))
+        if data.binary:
+            rows = size if width else cells
+            if pools_samples(data.values.sum(), size, width, options.link):
+                rows, width = cells * SCORE_BINS, 1
+            passes = 60 if options.link == "identity" else 12
+            nanoseconds = passes * (rows * (40 + width**2 / 2) + cells * (rank + width) ** 2 / 2 + 500)
+        else:
+            drawn = np.minimum(layout.counts, LARGEST_DRAWN_CELL).sum()
+            nanoseconds = (cells + width) * (1000 + (rank + width) ** 2 / 2) + 15 * drawn
+        seconds = float(1e-9 * nanoseconds)
+        usual = 9999 if seconds < 1e-4 else 999 if seconds < 0.5 else 199
+        enough = min(resampling.fewest_replicates(options.alpha), 10 * usual + 9)
+        return cls(options.replicates or max(usual, enough), seconds)
 
 
 @dataclass(frozen=True)
@@ -32,18 +58,10 @@ class Bootstrap:
     run_length: int
 
     @classmethod
-    def of(cls, trait: Trait, hypothesis: Hypothesis, observed: float, options: Options) -> "Bootstrap":
-        cost = trait.replicate_cost(hypothesis)
-        usual = 9999 if 9999 * cost < DEFAULT_SECONDS else 999
-        replicates = options.replicates or max(usual, resampling.fewest_replicates(options.alpha))
-        if replicates * cost > MOST_SECONDS:
-            raise NoAnswerError(
-                f"{replicates:,} replicates of so large a data set are beyond the limit of "
-                f"{int(MOST_SECONDS / cost):,}. Ask for fewer `replicates`."
-            )
-        block = min(max(int(BLOCK_SECONDS / cost), 1), 1000)
-        run_length = block * max(int(RUN_SECONDS / (cost * block)), 1)
-        return cls(hypothesis, observed, trait.null(hypothesis), replicates, block, run_length)
+    def of(cls, trait: Trait, hypothesis: Hypothesis, observed: float, effort: Effort) -> "Bootstrap":
+        block = min(max(int(BLOCK_SECONDS / effort.seconds_each), 1), 1000)
+        run_length = block * max(int(RUN_SECONDS / (effort.seconds_each * block)), 1)
+        return cls(hypothesis, observed, trait.null(hypothesis), effort.replicates, block, run_length)
 
     def runs(self) -> list[range]:
         starts = range(0, self.replicates, self.run_length)

@@ -6,6 +6,8 @@ from typing import Literal
 from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.effects.links import Link
 from twolocus.engine.effects.parameterizations import Parameterization
+from twolocus.engine.errors import NoAnswerError
+from twolocus.engine.resampling import fewest_replicates
 
 Design = Literal["f2", "backcross", "population", "case_control"]
 
@@ -60,3 +62,20 @@ class Options:
     def describes_population(self) -> bool:
         """Whether a binary trait's penetrances can be read from the sample."""
         return self.prevalence is not None or self.design not in (None, "case_control")
+
+
+def check_options(binary: bool, options: Options) -> None:
+    if options.prevalence is not None and not binary:
+        raise NoAnswerError("A `prevalence` is for a binary trait, and this one is quantitative.")
+    if options.prevalence is not None and options.design not in (None, "case_control"):
+        raise NoAnswerError(
+            f"A `prevalence` corrects for the selection of cases, but the design {options.design} is "
+            "unselected. Leave it out, or use the design case_control."
+        )
+    if binary and options.link != "logit" and not options.describes_population:
+        raise NoAnswerError(
+            f"If cases were selected, as in a case-control study, only the logit link is valid. For the "
+            f"{options.link} link give the `prevalence`, or a `design` that says the sample is unselected."
+        )
+    if options.replicates and options.replicates < (fewest := fewest_replicates(options.alpha)):
+        raise NoAnswerError(f"A decision at alpha {options.alpha:g} needs at least {fewest} `replicates`.")

@@ -9,8 +9,6 @@ from twolocus.engine.effects import spans
 from twolocus.engine.effects.interaction.inputs import Observations
 from twolocus.engine.errors import NoAnswerError
 
-MOST_GENOTYPES = 100
-MOST_CELLS = 500
 LARGEST_VALUE = 1e60
 
 
@@ -31,7 +29,7 @@ class Layout:
 
     @classmethod
     def of(cls, data: Observations) -> "Layout":
-        check(data)
+        _check(data)
         shape = len(data.a.labels), len(data.b.labels)
         flat = data.a.codes.astype(np.int64) * shape[1] + data.b.codes
         counts = np.bincount(flat, data.totals).astype(np.float64)
@@ -59,17 +57,12 @@ class Layout:
         return spans.span(np.column_stack([np.ones(len(self.a)), *columns, self.confounded]))
 
 
-def check(data: Observations) -> None:
+def _check(data: Observations) -> None:
     """Refuse, at little cost, data that no test can be made of."""
     counted = slice(None) if data.totals is None else data.totals > 0
     values = data.values[counted]
     if not len(values):
         raise NoAnswerError("There are no samples to analyse.")
-    if (genotypes := max(len(data.a.labels), len(data.b.labels))) > MOST_GENOTYPES:
-        raise NoAnswerError(f"A locus has {genotypes} genotypes, and the limit is {MOST_GENOTYPES}.")
-    flat = data.a.codes[counted].astype(np.int64) * len(data.b.labels) + data.b.codes[counted]
-    if (cells := np.count_nonzero(np.bincount(flat))) > MOST_CELLS:
-        raise NoAnswerError(f"{cells} cells are occupied, and the limit is {MOST_CELLS}.")
     if data.binary:
         if values.sum() in (0, len(values) if data.totals is None else data.totals.sum()):
             raise NoAnswerError(

@@ -26,7 +26,7 @@ WORST_LEVEL = 0.055
 PRIOR_DF = 1.0
 """The weight of the pooled variance in each cell's own."""
 
-CAUTION = 4.0
+CAUTION = 2.5
 """A cell of n samples is simulated with 1 + CAUTION / n times its variance. Chosen by simulation."""
 
 LARGEST_DRAWN_CELL = 100
@@ -173,12 +173,6 @@ class QuantitativeTrait:
             for basis in (hypothesis.reduced, hypothesis.full)
         )
         return reduced - full
-
-    def replicate_cost(self, hypothesis: Hypothesis) -> float:
-        """Roughly, in seconds."""
-        rank = hypothesis.reduced.shape[1] + self.covariate_means.shape[1]
-        drawn = np.minimum(self.dfs, LARGEST_DRAWN_CELL).sum() if len(self.residuals) else 0
-        return float(1e-9 * (len(self.weights) * (1000 + rank**2 / 4) + 15 * drawn))
 
     def fitted(self, basis: Floats) -> Fitted:
         root = np.sqrt(self.weights)

@@ -1,5 +1,6 @@
 """Whether an interaction is more than an accident of the scale."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -89,7 +90,8 @@ def crossover_p_value(fitted: Fitted, layout: Layout) -> float | None:
 def judged(check: ScaleCheck, interaction: Comparison, alpha: float) -> ScaleCheck:
     """The check with its verdict, which waits for the interaction's final p-value."""
     others = [scale.p_value for scale in check.scales if scale.p_value is not None]
-    if interaction.p_value is None:
+    too_few = interaction.p_value == 1 / (1 + (interaction.replicates or math.inf)) > alpha
+    if interaction.p_value is None or too_few:
         verdict = "undetermined"
     elif interaction.p_value > alpha:
         verdict = "no_interaction"

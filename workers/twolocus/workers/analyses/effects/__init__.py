@@ -1,0 +1,1 @@
+"""Interaction tests as a job, and conversions and power, which answer at once."""
