@@ -1,5 +1,6 @@
-"""An interaction test of 1,000,000 samples with five covariates, beside R's `glm`."""
+"""An interaction test of 1,000,000 samples with five covariates, beside R's `glm`; conversions and power over HTTP."""
 
+import io
 import tempfile
 import time
 import tracemalloc
@@ -9,11 +10,36 @@ import numpy as np
 from scipy.special import expit
 
 from benchmarks.measure import cpu_seconds, report, run_r
+from tests.running import Client, running_service
 from twolocus.engine.effects.interaction.analysis import analyse_interaction
 from twolocus.engine.effects.interaction.inputs import Locus, Observations, Options
 
 SIZE = 1_000_000
+COLUMNS = ["y", "a", "b", "x1", "x2", "x3", "x4", "x5"]
 OPTIONS = Options(design="population")
+
+RISKS = [0.005, 0.01, 0.03, 0.012, 0.04, 0.02, 0.05, 0.025, 0.08]
+BINARY = {
+    "model": {
+        "form": "penetrance",
+        "cells": [{"a": i // 3, "b": i % 3, "value": risk} for i, risk in enumerate(RISKS)],
+    },
+    "population": {"a": {"frequency": 0.3}, "b": {"frequency": 0.4}},
+}
+CASE_CONTROL = BINARY | {"case_fraction": 0.5, "alpha": 1e-8}
+QUANTITATIVE = {
+    "model": {"form": "variance_shares", "shares": {"add_add": 0.0025}},
+    "design": "f2",
+    "alpha": 1e-8,
+}
+AT_ONCE = {
+    "conversion to logit effects": ("conversions", BINARY | {"link": "logit", "design_matrix": True}),
+    "power, case-control": ("power", CASE_CONTROL | {"sample_size": 2000}),
+    "sample size, case-control": ("power", CASE_CONTROL | {"power": 0.8}),
+    "detectable effect, case-control": ("power", CASE_CONTROL | {"sample_size": 2000, "power": 0.8}),
+    "sample size, quantitative": ("power", QUANTITATIVE | {"power": 0.8}),
+    "detectable effect, quantitative": ("power", QUANTITATIVE | {"sample_size": 2000, "power": 0.8}),
+}
 
 
 def cohort(size: int) -> Observations:
@@ -29,8 +55,7 @@ def glm_in_r(data: Observations) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "columns"
         np.vstack([data.values, data.a.codes, data.b.codes, data.covariates.T]).tofile(path)
-        columns = ["y", "a", "b", "x1", "x2", "x3", "x4", "x5"]
-        return run_r("interaction_glm.R", {"path": str(path), "size": SIZE, "columns": columns})
+        return run_r("interaction_glm.R", {"path": str(path), "size": SIZE, "columns": COLUMNS})
 
 
 def peak_bytes(size: int) -> int:
@@ -42,8 +67,44 @@ def peak_bytes(size: int) -> int:
     return peak
 
 
+def median_milliseconds(client: Client, route: str, body: dict) -> float:
+    times = []
+    for _ in range(201):
+        start = time.perf_counter()
+        client.post(f"/v1/{route}", json=body).raise_for_status()
+        times.append(time.perf_counter() - start)
+    return 1000 * float(np.median(times))
+
+
+def job_seconds(client: Client, data: Observations) -> float:
+    """From the request to the result, with the dataset already uploaded."""
+    text = io.StringIO()
+    columns = np.column_stack([data.values, data.a.codes, data.b.codes, data.covariates])
+    np.savetxt(text, columns, "%.4g", ",", header=",".join(COLUMNS), comments="")
+    body = {
+        "dataset_id": client.upload({"cohort.csv": text.getvalue()})["id"],
+        "a": {"column": "a"},
+        "b": {"column": "b"},
+        "trait": {"column": "y", "affected": "1"},
+        "covariates": COLUMNS[3:],
+        "design": "population",
+    }
+    start = time.perf_counter()
+    client.analyse("interaction-tests", body)
+    return time.perf_counter() - start
+
+
 def main() -> None:
     data = cohort(SIZE)
+    beside_r(data)
+    with running_service() as service:
+        report("the same test as a job", f"{job_seconds(service.client, data):.1f} s wall")
+        for name, (route, body) in AT_ONCE.items():
+            median = median_milliseconds(service.client, route, body)
+            report(f"{name}, median over HTTP", f"{median:.1f} ms", "under 10 ms", median < 10)
+
+
+def beside_r(data: Observations) -> None:
     ours = cpu_seconds(lambda: analyse_interaction(data, OPTIONS), repeats=2)
     start = time.perf_counter()
     statistic = analyse_interaction(data, OPTIONS).tests[0].statistic

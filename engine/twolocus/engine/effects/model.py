@@ -17,7 +17,13 @@ from twolocus.engine.effects.parameterizations import (
     design_matrix,
 )
 from twolocus.engine.effects.population import Population
-from twolocus.engine.effects.variance import Variance, components, standard_columns, standard_effects
+from twolocus.engine.effects.variance import (
+    Variance,
+    components,
+    standard_columns,
+    standard_effects,
+    without_dust,
+)
 from twolocus.engine.errors import NoAnswerError
 
 ROUNDING = 1e-12
@@ -151,7 +157,7 @@ class Model:
     def effects(self, parameterization: Parameterization, population: Population) -> Floats:
         """In the order of `EFFECTS`."""
         design = design_matrix(parameterization, population.a, population.b)
-        return np.asarray(np.linalg.solve(design, self.predictors.ravel()), dtype=np.float64)
+        return without_dust(np.linalg.solve(design, self.predictors.ravel()).astype(np.float64))
 
     def variance(self, population: Population) -> Variance:
         return Variance.of(

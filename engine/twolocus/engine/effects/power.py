@@ -92,12 +92,13 @@ class Study:
         truth = self.model.on_scale(self.link if self.model.link else None)
         effects = truth.effects(self.parameterization, self.population)
         tested = np.where(np.isin(EFFECTS, self.tested), effects, 0.0)
-        if np.abs(tested).max() <= 1e-12 * np.abs(effects).max():
+        direction = (self._design @ tested).reshape(3, 3)
+        size = np.abs(direction.ravel()[self._occurs]).max()
+        if size <= 1e-12 * np.abs(truth.predictors).max() + 1e-100:
             raise NoAnswerError(
                 "The tested effects are zero in this model. Give them any size: their signs and proportions "
                 "are kept, and the search scales them."
             )
-        direction = (self._design @ tested).reshape(3, 3)
         base = truth.predictors - direction
 
         def scaled(factor: float) -> Model:
@@ -107,12 +108,11 @@ class Study:
         def power_at(factor: float) -> float:
             return self._power(self._noncentrality(scaled(factor)), sample_size, alpha)
 
-        unit = 1 / np.abs(direction[self._occurs.reshape(3, 3)]).max(initial=1e-300)
         if truth.link == "identity":
             largest = 1 + room_to_grow(truth.predictors, direction)
             smallest = max(1 - room_to_grow(truth.predictors, -direction), 0.0)
         else:
-            smallest, largest = 0.0, unit * (16 if truth.link else 1e12 * (truth.residual_sd or 1))
+            smallest, largest = 0.0, (16 if truth.link else 1e12 * (truth.residual_sd or 1)) / size
         factor = _first_crossing(power_at, power, smallest, largest, doublings=10 if truth.link else 44)
         return replace(self, model=scaled(factor)), factor
 

@@ -100,7 +100,12 @@ def standard_columns(population: Population) -> Floats:
 def standard_effects(table: Floats, population: Population) -> Floats:
     """The signed square roots of a table's variance components."""
     weighted = population.joint * (table - population.mean(table))
-    return weighted.ravel() @ standard_columns(population)
+    return without_dust(weighted.ravel() @ standard_columns(population))
+
+
+def without_dust(effects: Floats) -> Floats:
+    """An effect that is 0 but for rounding becomes so exactly."""
+    return np.where(np.abs(effects) < 1e-15 * np.abs(effects).max(), 0.0, effects)
 
 
 def components(table: Floats, population: Population) -> dict[str, float]:

@@ -104,7 +104,7 @@ def examine(data: Observations, options: Options) -> Examination:
         variance=sample_variance(data, layout, saturated, between_loci, residual, options),
         association=between_loci,
         scale_check=_scale_check(data, layout, fits, saturated, questions[0], options),
-        notes=[*remarks.on_genotypes(data, layout), *remarks.on_estimates(found, data.binary)],
+        notes=[*remarks.on_genotypes(data, layout), *remarks.on_estimates(found, effects, data.binary)],
     )
     result.notes.extend(remarks.on_result(result, data.binary, options))
     return _with_bootstraps(result, fits, questions, options, Effort.of(data, layout, options))

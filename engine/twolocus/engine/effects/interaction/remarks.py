@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from twolocus.engine.effects.interaction.estimates import Coefficients
-from twolocus.engine.effects.interaction.hypotheses import diallelic
+from twolocus.engine.effects.interaction.hypotheses import Columns, diallelic
 from twolocus.engine.effects.interaction.inputs import Observations, Options
 from twolocus.engine.effects.interaction.layout import Layout
 from twolocus.engine.effects.interaction.results import Comparison, Estimate, InteractionResult
@@ -18,7 +18,7 @@ def on_genotypes(data: Observations, layout: Layout) -> Iterator[Note]:
         elif count == 2 and diallelic(data):
             yield Note(
                 "two_genotypes",
-                f"Locus {name} shows two genotypes, so it has one effect, which stands for their difference.",
+                f"Locus {name} shows two genotypes, so it has one effect, which stands for their difference. Its other, and the interactions of that, are absent.",
             )
     if empty := seen[0] * seen[1] - len(layout.counts):
         yield Note(
@@ -32,9 +32,9 @@ def on_genotypes(data: Observations, layout: Layout) -> Iterator[Note]:
         )
 
 
-def on_estimates(found: Coefficients, binary: bool) -> Iterator[Note]:
+def on_estimates(found: Coefficients, columns: Columns, binary: bool) -> Iterator[Note]:
     pairs = list(zip(found.effects, found.identified, strict=True))
-    if absent := [effect for effect, identified in pairs if not identified]:
+    if absent := [effect for effect, identified in pairs if not identified and columns[effect.name].any()]:
         yield Note(
             "not_estimable",
             f"The occupied cells do not determine {_names(absent)}. Try a smaller `full_model`.",
