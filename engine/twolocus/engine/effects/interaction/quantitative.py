@@ -26,7 +26,7 @@ WORST_LEVEL = 0.055
 PRIOR_DF = 1.0
 """The weight of the pooled variance in each cell's own."""
 
-CAUTION = 2.5
+CAUTION = 4.0
 """A cell of n samples is simulated with 1 + CAUTION / n times its variance. Chosen by simulation."""
 
 LARGEST_DRAWN_CELL = 100
