@@ -117,12 +117,10 @@ LEVELS = [
     Setting("normal, 200 at frequency 0.25, corner SD 3", measurements(200, 0.25, 3)),
     Setting("skewed, 400 at frequency 0.3, equal SDs", measurements(400, 0.3, skewed=True)),
     Setting("skewed, 400 at frequency 0.3, corner SD 3", measurements(400, 0.3, 3, skewed=True)),
+    Setting("skewed, 1,000 at frequency 0.3, corner SD 3", measurements(1000, 0.3, 3, skewed=True)),
     Setting("normal, F2 of 60, equal SDs", measurements(60, 0.5)),
     Setting("normal, F2 of 800, corner SD 2", measurements(800, 0.5, 2)),
 ]
-
-# The worst case that is known. It is measured so that the docs can state it.
-WORST = Setting("skewed, 1,000 at frequency 0.3, corner SD 3", measurements(1000, 0.3, 3, skewed=True))
 
 POWERS = [
     Setting("normal, 400 at frequency 0.3, corner up 2 SD", measurements(400, 0.3, corner_shift=2)),
@@ -182,10 +180,6 @@ def checks(quick: bool) -> Iterator[Check]:
                 yield Check(f"{setting.name}: additive_by_additive", product[0], ALPHA / 5, highest)
     if quick:
         return
-    interaction, product = rejection_rates(WORST, trials)
-    yield Check(f"{WORST.name}: interaction", interaction[0])
-    yield Check(f"{WORST.name}: interaction, asymptotic", interaction[1])
-    yield Check(f"{WORST.name}: additive_by_additive", product[0])
     for setting in POWERS:
         interaction, _ = rejection_rates(setting, trials)
         yield Check(f"{setting.name}: power", interaction[0])

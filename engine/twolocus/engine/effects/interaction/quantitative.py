@@ -20,6 +20,9 @@ from twolocus.engine.effects.interaction.results import Comparison
 FEWEST_SAMPLES = 30
 """A cell is rare if it has fewer samples than this for each d.f. of the test that rests on it."""
 
+FEARED_VARIANCE = 9
+"""That share is reckoned as if the cell had this many times the variance of the rest, as a rare one may."""
+
 WORST_LEVEL = 0.055
 """F is given up when the cells' variances would take its level of 0.05 past this."""
 
@@ -115,6 +118,7 @@ class QuantitativeTrait:
     def needs_resampling(self, hypothesis: Hypothesis) -> bool:
         """Whether the test leans on a cell so rare that its variance and its tails cannot be checked."""
         shares = np.diag(self._projection(hypothesis, self.weights))[: len(self.dfs)]
+        shares = FEARED_VARIANCE * shares / (1 + (FEARED_VARIANCE - 1) * shares)
         return self.varies_within_cells and bool((self.dfs + 1 < FEWEST_SAMPLES * shares).any())
 
     def _unequal_variances_matter(self, hypothesis: Hypothesis) -> bool:
