@@ -33,6 +33,9 @@ LARGEST_SAMPLE = 2_000_000_000
 FITTED_SIZE = 1e6
 """Expected counts are fitted at this total, at which the fit's tolerances are negligible."""
 
+SMALL_POWER = 1e-6
+"""Below this, 1 − cdf has too few digits, and scipy's far slower survival functions take over."""
+
 NO_EFFECT = 1e-13
 """A noncentrality per sample below this is rounding."""
 
@@ -201,7 +204,9 @@ class Study:
 def _tail(noncentrality: float, df: int, residual_df: int | None, alpha: float) -> float:
     """The chance that a noncentral χ², or F if there are residual d.f., passes its critical value."""
     if residual_df is None:
-        return float(stats.ncx2.sf(special.chdtri(df, alpha), df, min(noncentrality, 1e4)))
+        chi_square = special.chdtri(df, alpha), df, min(noncentrality, 1e4)
+        rest = 1 - special.chndtr(*chi_square)
+        return float(rest if rest > SMALL_POWER else stats.ncx2.sf(*chi_square))
     # Each part of the beta quantile comes from its own tail, so that neither loses digits at a tiny alpha.
     ratio = special.betainccinv(df / 2, residual_df / 2, alpha) / special.betaincinv(
         residual_df / 2, df / 2, alpha
@@ -209,7 +214,9 @@ def _tail(noncentrality: float, df: int, residual_df: int | None, alpha: float) 
     if noncentrality > 1e6:
         # The series for F is slow out here, where its numerator is as good as constant.
         return float(special.chdtr(residual_df, (noncentrality + df) / ratio))
-    return float(stats.ncf.sf(ratio * residual_df / df, df, residual_df, noncentrality))
+    critical = ratio * residual_df / df
+    rest = 1 - special.ncfdtr(df, residual_df, noncentrality, critical)
+    return float(rest if rest > SMALL_POWER else stats.ncf.sf(critical, df, residual_df, noncentrality))
 
 
 def _first_crossing(
