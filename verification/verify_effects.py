@@ -169,7 +169,7 @@ def case_control_coverage(trials: int) -> float:
 
 
 def checks(quick: bool) -> Iterator[Check]:
-    trials = 400 if quick else 2000
+    trials = 1000 if quick else 2000
     highest = monte_carlo_range(ALPHA, trials)[1]
     for setting in LEVELS:
         if setting.in_quick or not quick:

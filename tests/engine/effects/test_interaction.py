@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
@@ -13,6 +13,8 @@ from scipy import optimize, special, stats
 from tests.engine.effects.examples import COMMON, RISKS, A, B, binary_table, codes, named, samples, seeds
 from twolocus.engine.effects.interaction.analysis import analyse_interaction
 from twolocus.engine.effects.interaction.inputs import Locus, Observations, Options
+from twolocus.engine.effects.binomial import BinomialRows
+from twolocus.engine.effects.spans import span
 from twolocus.engine.effects.links import LINKS
 from twolocus.engine.effects.model import Model
 from twolocus.engine.effects.parameterizations import EFFECTS, PARAMETERIZATIONS, design_matrix
@@ -137,6 +139,8 @@ def test_multi_allelic_effects_are_against_the_commonest_genotypes():
 
 @settings(max_examples=25)
 @given(seeds, st.sampled_from([None, 0.05, 0.7]))
+@example(152, 0.7)
+@example(628, 0.05)
 def test_the_identity_link_finds_the_constrained_optimum(seed, prevalence):
     random = np.random.default_rng(seed)
     totals = random.integers(2, 40, 9)
@@ -158,7 +162,12 @@ def test_the_identity_link_finds_the_constrained_optimum(seed, prevalence):
         link="identity", design=None if prevalence else "f2", prevalence=prevalence, replicates=0
     )
     found = analyse_interaction(binary_table(affected, totals), options).tests[0].statistic
-    assert found == pytest.approx(min(fit.fun for fit in fits if fit.success), abs=1e-3)
+    # SLSQP may stall or stop at a lesser optimum, so its results bound ours, which must be feasible itself.
+    assert all(found <= fit.fun + 1e-3 for fit in fits if np.abs(design @ fit.x - 0.5).max() < 0.5 + 1e-8)
+    rows = BinomialRows.of_table(affected * 1.0, totals * 1.0, "identity", ratio)
+    risks = rows.fit(span(design)).parameters
+    assert ((risks > 0) & (risks < 1)).all()
+    assert found == pytest.approx(deviance(np.linalg.lstsq(design, risks)[0]), abs=1e-3)
 
 
 def test_the_identity_link_with_covariates():

@@ -9,11 +9,13 @@ import math
 import numpy as np
 
 from twolocus.engine.arrays import Floats, Ints
-from twolocus.engine.compiled import inlined, inner, kernel
+from twolocus.engine.compiled import inner, kernel
+from twolocus.engine.effects.row_terms import identity_row, logit_row, probit_row
 
 LOGIT, PROBIT, IDENTITY = range(3)
 MOST_STEPS = 200
 MOST_HALVINGS = 70
+MOST_LEANINGS = 9
 LOW_BARRIER = 2e-4
 
 Rows = tuple[int, float, Ints, Floats, Floats, Floats]
@@ -43,27 +45,48 @@ def fit(rows: Rows, basis: Floats, parameters: Floats) -> float:
     `parameters` holds the cells' predictors and then the covariates' slopes: the start, and after it the fit.
     """
     link, oversampling, _, _, affected, totals = rows
-    cell_count, rank = basis.shape
-    size = totals.sum()
-    barrier = final_barrier = 0.0
-    if link == IDENTITY:
-        # Pseudo-counts act as a barrier that holds each penetrance inside (0, 1); then they fade away.
-        cases = affected.sum() + 0.5
-        parameters[:] = 0.0
-        parameters[:cell_count] = cases / (cases + oversampling * (size + 1 - cases))
-        barrier, final_barrier = 0.1, min(max(1e-11 * size, 1e-8), 1e-5)
-
-    coefficients = np.zeros(rank + len(parameters) - cell_count)
-    for cell in range(cell_count):
-        for column in range(rank):
-            coefficients[column] += basis[cell, column] * parameters[cell]
-    for slope in range(rank, len(coefficients)):
-        coefficients[slope] = parameters[cell_count + slope - rank]
-
-    tolerance = max(1e-10, 1e-14 * size)
+    tolerance = max(1e-10, 1e-14 * totals.sum())
     if link != IDENTITY:
-        return _descend(rows, basis, coefficients, parameters, 0.0, 0.0, tolerance)
+        return _descend(rows, basis, _coordinates(basis, parameters), parameters, 0.0, 0.0, tolerance)
 
+    cases = affected.sum() + 0.5
+    average = cases / (cases + oversampling * (totals.sum() + 1 - cases))
+    # The problem is convex unless cases were selected. Then the likelihood flattens towards one end, and a
+    # rough table can have further optima that give up on some cell; so further starts lean that way.
+    leanings = 0 if oversampling == 1 or basis.shape[1] == len(basis) else min(len(basis), MOST_LEANINGS)
+    best, candidate = math.nan, np.empty_like(parameters)
+    for start in range(1 + leanings):
+        candidate[:] = 0.0
+        candidate[: len(basis)] = average
+        if start:
+            _lean(basis, (start - 1) * len(basis) // leanings, 1.0 if oversampling > 1 else 0.0, candidate)
+        deviance = _fade_barrier(rows, basis, candidate, tolerance)
+        if math.isnan(best) or deviance < best - 1e-6:
+            best = deviance
+            for index in range(len(parameters)):
+                parameters[index] = candidate[index]
+    return best
+
+
+@kernel
+def _lean(basis: Floats, favoured: int, end: float, parameters: Floats) -> None:
+    """Move flat penetrances towards one end within the model, the more so the more a cell is like `favoured`."""
+    likeness = np.zeros(len(basis))
+    for cell in range(len(basis)):
+        for column in range(basis.shape[1]):
+            likeness[cell] += basis[cell, column] * basis[favoured, column]
+    lowest, highest = likeness.min(), likeness.max()
+    for cell in range(len(basis)):
+        parameters[cell] += (
+            0.9 * (end - parameters[cell]) * (likeness[cell] - lowest) / (highest - lowest + 1e-6)
+        )
+
+
+@kernel
+def _fade_barrier(rows: Rows, basis: Floats, parameters: Floats, tolerance: float) -> float:
+    """Pseudo-counts act as a barrier that holds each penetrance inside (0, 1); then they fade away."""
+    coefficients = _coordinates(basis, parameters)
+    barrier, final_barrier = 0.1, min(max(1e-11 * rows[5].sum(), 1e-8), 1e-5)
     previous, settled, deviance = barrier, coefficients.copy(), math.nan
     while True:
         last = barrier == final_barrier
@@ -78,6 +101,18 @@ def fit(rows: Rows, basis: Floats, parameters: Floats) -> float:
             return found
         settled, deviance = coefficients.copy(), found
         previous, barrier = barrier, max(barrier / 30, final_barrier)
+
+
+@kernel
+def _coordinates(basis: Floats, parameters: Floats) -> Floats:
+    cell_count, rank = basis.shape
+    coefficients = np.zeros(rank + len(parameters) - cell_count)
+    for cell in range(cell_count):
+        for column in range(rank):
+            coefficients[column] += basis[cell, column] * parameters[cell]
+    for slope in range(rank, len(coefficients)):
+        coefficients[slope] = parameters[cell_count + slope - rank]
+    return coefficients
 
 
 @kernel
@@ -169,15 +204,15 @@ def _sum_rows(
             predictor += covariates[row, j] * parameters[cell_count + j]
         if link == LOGIT:
             odds = math.exp(-abs(predictor + offset))
-            term, residual, weight = _logit(predictor + offset, odds, affected[row], totals[row])
+            term, residual, weight = logit_row(predictor + offset, odds, affected[row], totals[row])
             if totals[row] != 1:
                 term += totals[row] * math.log1p(odds)
             elif (product := product * (1 + odds)) > 1e100:
                 term, product = term + math.log(product), 1.0
         elif link == PROBIT:
-            term, residual, weight = _probit(predictor, affected[row], totals[row], oversampling)
+            term, residual, weight = probit_row(predictor, affected[row], totals[row], oversampling)
         elif 0 < predictor < 1:
-            term, residual, weight = _identity(predictor, affected[row], totals[row], oversampling)
+            term, residual, weight = identity_row(predictor, affected[row], totals[row], oversampling)
             penalty -= barrier * math.log(predictor * (1 - predictor))
             residual += barrier * (1 / predictor - 1 / (1 - predictor))
             weight += curved_barrier * (1 / predictor**2 + 1 / (1 - predictor) ** 2)
@@ -247,55 +282,3 @@ def _saturated(affected: Floats, totals: Floats) -> float:
             if count > 0:
                 loss -= count * math.log(count / totals[row])
     return 2 * loss
-
-
-# Each link gives a row's share of minus the log likelihood, of the score and of the curvature.
-
-
-@inlined
-def _logit(predictor: float, odds: float, affected: float, total: float) -> tuple[float, float, float]:
-    """`odds` are those of the less likely outcome. The caller adds total × log(1 + odds) to the loss."""
-    lesser = odds / (1 + odds)
-    unlikely = affected if predictor < 0 else total - affected
-    loss = unlikely * abs(predictor)
-    return loss, (total * lesser - unlikely) * math.copysign(1.0, predictor), total * lesser * (1 - lesser)
-
-
-@inlined
-def _probit(
-    predictor: float, affected: float, total: float, oversampling: float
-) -> tuple[float, float, float]:
-    tail = 0.5 * math.erfc(abs(predictor) / math.sqrt(2))
-    p, q = (tail, 1 - tail) if predictor < 0 else (1 - tail, tail)
-    density = math.exp(-predictor * predictor / 2) / math.sqrt(2 * math.pi)
-    return _any_link(p, q, density, -predictor, affected, total, oversampling)
-
-
-@inlined
-def _identity(
-    predictor: float, affected: float, total: float, oversampling: float
-) -> tuple[float, float, float]:
-    return _any_link(predictor, 1 - predictor, 1.0, 0.0, affected, total, oversampling)
-
-
-@inner
-def _any_link(
-    p: float, q: float, slope: float, bend: float, affected: float, total: float, oversampling: float
-) -> tuple[float, float, float]:
-    """p and q are the chances of each outcome in the population.
-
-    The first derivative of p is `slope`, and the second is `slope × bend`.
-    """
-    sampled = oversampling * p + q
-    pull = (oversampling - 1) * slope / sampled
-    loss, score, weight = 0.0, -total * pull, total * pull * (bend - pull)
-    if affected > 0:
-        loss -= affected * math.log(oversampling * p / sampled)
-        score += affected * slope / p
-        weight += affected * slope / p * (slope / p - bend)
-    if affected < total:
-        loss -= (total - affected) * math.log(q / sampled)
-        score -= (total - affected) * slope / q
-        weight += (total - affected) * slope / q * (slope / q + bend)
-    # Oversampling can bend a row's loss the wrong way; the floor keeps every step downhill.
-    return loss, score, max(weight, 1e-3 * total * slope * slope * oversampling / (sampled * sampled))

@@ -36,7 +36,7 @@ class Effort:
             rows = size if width else cells
             if pools_samples(data.values.sum(), size, width, options.link):
                 rows, width = cells * SCORE_BINS, 1
-            passes = 60 if options.link == "identity" else 12
+            passes = 12 if options.link != "identity" else 300 if options.prevalence else 60
             nanoseconds = passes * (rows * (40 + width**2 / 2) + cells * (rank + width) ** 2 / 2 + 500)
         else:
             drawn = np.minimum(layout.counts, LARGEST_DRAWN_CELL).sum()
