@@ -119,6 +119,10 @@ LEVELS = [
     Setting("skewed, 400 at frequency 0.3, corner SD 3", measurements(400, 0.3, 3, skewed=True)),
     Setting("skewed, 1,000 at frequency 0.3, corner SD 3", measurements(1000, 0.3, 3, skewed=True)),
     Setting("normal, F2 of 60, equal SDs", measurements(60, 0.5)),
+    Setting("normal, F2 of 280, equal SDs", measurements(280, 0.5)),
+    Setting("normal, F2 of 280, corner SD 3", measurements(280, 0.5, 3)),
+    Setting("skewed, F2 of 280, corner SD 3", measurements(280, 0.5, 3, skewed=True)),
+    Setting("normal, 1,500 at frequency 0.3, corner SD 3", measurements(1500, 0.3, 3)),
     Setting("normal, F2 of 800, corner SD 2", measurements(800, 0.5, 2)),
 ]
 

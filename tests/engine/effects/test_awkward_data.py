@@ -172,6 +172,41 @@ def test_a_rare_noisy_cell_does_not_pass_for_interaction():
     assert test.p_value > 0.2
 
 
+@pytest.mark.parametrize("replicates", [None, 999])
+def test_unequal_variances_do_not_change_which_effect_is_tested(replicates):
+    # Other interactions only, so that the product of the allele counts has a coefficient of 0.
+    means = 2.0 * (A == 1) * (B == 1) + 3.0 * (A == 1) * (B - 1)
+    sds = np.where(A + B == 4, 9, np.where(B == 0, 3, 0.5))
+    data = Observations(Locus(A), Locus(B), means, False, np.full(9, 200.0), sds)
+    test = analyse_interaction(data, Options(replicates=replicates)).tests[1]
+    assert test.p_value_method != "asymptotic"
+    assert test.coefficient.estimate == pytest.approx(0, abs=1e-12)
+    assert test.p_value == pytest.approx(1)
+
+
+@given(seeds)
+@settings(max_examples=15)
+def test_the_robust_statistic_is_walds_with_the_robust_standard_error(seed):
+    options = Options(tested=("add_dom",), replicates=0)
+    result = analyse_interaction(samples(seed, 150, binary=False), options)
+    tests = named(result.tests)
+    product = tests["additive_by_additive"]
+    for test, effect in ((product, product.coefficient), (tests["chosen"], named(result.effects)["add_dom"])):
+        assert test.statistic_robust == pytest.approx((effect.estimate / effect.standard_error_robust) ** 2)
+
+
+@pytest.mark.parametrize("skewed", [False, True])
+def test_an_ordinary_f2_is_resampled_only_if_it_is_skewed(skewed):
+    cells = np.repeat(np.arange(9), 18 * (1 + (A == 1)) * (1 + (B == 1)))
+    random = np.random.default_rng(1)
+    errors = random.exponential(size=288) if skewed else random.normal(size=288)
+    result = analyse_interaction(Observations(Locus(A[cells]), Locus(B[cells]), A[cells] + errors, False))
+    overall = named(result.tests)["overall"]
+    assert (overall.p_value_method == "residual_bootstrap") == skewed
+    assert ("robust_p_value" in codes(result)) == skewed
+    assert skewed or overall.p_value < 1e-12
+
+
 @pytest.mark.parametrize("data", [SEPARATED, samples(1, 60, binary=False)])
 def test_the_cut_into_runs_changes_nothing_and_the_seed_does(data):
     examination = examine(data, Options(replicates=2500, seed=5))

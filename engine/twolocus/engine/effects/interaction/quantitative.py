@@ -23,6 +23,10 @@ FEWEST_SAMPLES = 30
 FEARED_VARIANCE = 9
 """That share is reckoned as if the cell had this many times the variance of the rest, as a rare one may."""
 
+ENOUGH_IF_SYMMETRIC = 10
+PER_SQUARED_SKEWNESS = 25
+"""But no cell is rare that has the first of these, and the second for the errors' skew (Cochran's rule)."""
+
 WORST_LEVEL = 0.055
 """F is given up when the cells' variances would take its level of 0.05 past this."""
 
@@ -98,7 +102,7 @@ class QuantitativeTrait:
 
     def residual_variance(self, basis: Floats) -> tuple[float | None, int]:
         """The mean square of a model, unless it fits exactly, and its d.f."""
-        squares = self.squares.sum() + self._lack_of_fit(basis, self.weights)
+        squares = self.squares.sum() + self._lack_of_fit(basis)
         df = round(self.dfs.sum()) + basis.shape[0] - basis.shape[1]
         return (float(squares / df) if df and squares > self._rounding else None), df
 
@@ -106,39 +110,50 @@ class QuantitativeTrait:
         variance, residual_df = self.residual_variance(hypothesis.full)
         if hypothesis.df == 0 or variance is None:
             return Comparison(hypothesis.name, hypothesis.df)
-        statistic = self._gain(hypothesis, self.weights) / hypothesis.df / variance
+        statistic = self._gain(hypothesis) / hypothesis.df / variance
         p_value = float(special.fdtrc(hypothesis.df, residual_df, statistic))
         test = Comparison(
             hypothesis.name, hypothesis.df, statistic, residual_df, p_value, p_value, "asymptotic"
         )
-        if self.varies_within_cells and self._unequal_variances_matter(hypothesis):
-            return replace(test, p_value=self._welch_p_value(hypothesis), p_value_method="welch")
+        if (wald := self.resampled_statistic(hypothesis)) is None:
+            return test
+        test = replace(test, statistic_robust=wald / hypothesis.df)
+        if self._unequal_variances_matter(hypothesis):
+            return replace(test, p_value=self._welch_p_value(hypothesis, wald), p_value_method="welch")
         return test
 
     def needs_resampling(self, hypothesis: Hypothesis) -> bool:
         """Whether the test leans on a cell so rare that its variance and its tails cannot be checked."""
-        shares = np.diag(self._projection(hypothesis, self.weights))[: len(self.dfs)]
+        shares = np.diag(self._projection(hypothesis))[: len(self.dfs)]
         shares = FEARED_VARIANCE * shares / (1 + (FEARED_VARIANCE - 1) * shares)
-        return self.varies_within_cells and bool((self.dfs + 1 < FEWEST_SAMPLES * shares).any())
+        skewness = (self.residuals**3).mean() if len(self.residuals) else 0.0
+        enough = np.minimum(FEWEST_SAMPLES * shares, ENOUGH_IF_SYMMETRIC + PER_SQUARED_SKEWNESS * skewness**2)
+        return self.varies_within_cells and bool((self.dfs + 1 < enough).any())
 
     def _unequal_variances_matter(self, hypothesis: Hypothesis) -> bool:
         """Judged by Satterthwaite's approximation to F's numerator, at the cells' own variances."""
         variances = self.variances() * self.dfs.sum() / self.squares.sum()
-        form = self._projection(hypothesis, self.weights) * variances
+        form = self._projection(hypothesis) * variances
         first, second = np.trace(form), (form * form.T).sum()
         level = special.chdtrc(first**2 / second, special.chdtri(hypothesis.df, 0.05) * first / second)
         return bool(level > WORST_LEVEL)
 
     def resampled_statistic(self, hypothesis: Hypothesis) -> float | None:
-        """The gain in fit when each cell is weighted by its own variance."""
-        return self._gain(hypothesis, self.weights / self.variances()) if self.varies_within_cells else None
+        """Wald's statistic for the very contrasts that F tests, with each cell's own variance.
 
-    def _welch_p_value(self, hypothesis: Hypothesis) -> float:
+        Refitting both models with those variances as weights will not do: unless the full model is saturated,
+        the weights would change which contrasts are tested.
+        """
+        if not self.varies_within_cells:
+            return None
+        scaled = np.sqrt(self.weights) * self.values
+        return float(self._wald(hypothesis, self.variances()[None], scaled[None])[0])
+
+    def _welch_p_value(self, hypothesis: Hypothesis, wald: float) -> float:
         """Welch's test, in the general form of Johansen (1980)."""
-        weights = self.weights / self.variances()
-        shares = np.diag(self._projection(hypothesis, weights))[: len(self.dfs)]
+        shares = spans.leverages(self._contrasts(hypothesis), self.variances())[: len(self.dfs)]
         noise, df = (shares**2 / (self.dfs + PRIOR_DF)).sum(), hypothesis.df
-        statistic = self._gain(hypothesis, weights) / (df + 2 * noise - 6 * noise / (df + 2))
+        statistic = wald / (df + 2 * noise - 6 * noise / (df + 2))
         return float(special.fdtrc(df, df * (df + 2) / (3 * max(noise, 1e-12)), statistic))
 
     def null(self, hypothesis: Hypothesis) -> Floats:
@@ -170,13 +185,7 @@ class QuantitativeTrait:
             if sizes[cell] > 1:
                 squares[:, cell] = drawn.var(axis=1, ddof=1) * self.dfs[cell]
 
-        precisions = 1 / self._moderated(squares * null[:cells])
-        errors *= np.sqrt(null)
-        reduced, full = (
-            _misfits(spans.weighted_span(self._design(basis), self.weights), precisions, errors)
-            for basis in (hypothesis.reduced, hypothesis.full)
-        )
-        return reduced - full
+        return self._wald(hypothesis, self._moderated(squares * null[:cells]), errors * np.sqrt(null))
 
     def fitted(self, basis: Floats) -> Fitted:
         root = np.sqrt(self.weights)
@@ -211,24 +220,33 @@ class QuantitativeTrait:
         design[: len(basis), basis.shape[1] :] = self.covariate_means
         return design
 
-    def _lack_of_fit(self, basis: Floats, weights: Floats) -> float:
-        return spans.lack_of_fit(self._design(basis), weights, self.values)
+    def _lack_of_fit(self, basis: Floats) -> float:
+        return spans.lack_of_fit(self._design(basis), self.weights, self.values)
 
-    def _gain(self, hypothesis: Hypothesis, weights: Floats) -> float:
-        gain = self._lack_of_fit(hypothesis.reduced, weights) - self._lack_of_fit(hypothesis.full, weights)
-        return max(gain, 0.0)
+    def _gain(self, hypothesis: Hypothesis) -> float:
+        return max(self._lack_of_fit(hypothesis.reduced) - self._lack_of_fit(hypothesis.full), 0.0)
 
-    def _projection(self, hypothesis: Hypothesis, weights: Floats) -> Floats:
+    def _span(self, basis: Floats) -> Floats:
+        return spans.weighted_span(self._design(basis), self.weights)
+
+    def _projection(self, hypothesis: Hypothesis) -> Floats:
         """Onto the directions that the hypothesis tests."""
-        reduced = spans.weighted_span(self._design(hypothesis.reduced), weights)
-        full = spans.weighted_span(self._design(hypothesis.full), weights)
+        reduced, full = self._span(hypothesis.reduced), self._span(hypothesis.full)
         return full @ full.T - reduced @ reduced.T
 
+    def _contrasts(self, hypothesis: Hypothesis) -> Floats:
+        """An orthonormal basis of those directions."""
+        reduced, full = self._span(hypothesis.reduced), self._span(hypothesis.full)
+        return full @ np.linalg.qr(full.T @ reduced, mode="complete")[0][:, reduced.shape[1] :]
 
-def _misfits(directions: Floats, precisions: Floats, errors: Floats) -> Floats:
-    """For each replicate, the residual sum of squares of least squares with that replicate's weights."""
-    if directions.shape[1] == len(directions):
-        return np.zeros(len(errors))
-    weighted = directions.T * precisions[:, None, :]
-    fitted = np.linalg.solve(weighted @ directions, weighted @ errors[..., None])[..., 0] @ directions.T
-    return np.asarray((precisions * (errors - fitted) ** 2).sum(axis=1))
+    def _wald(self, hypothesis: Hypothesis, variances: Floats, rows: Floats) -> Floats:
+        """For each replicate's variances, and its rows times the roots of their weights."""
+        if hypothesis.full.shape[1] == len(hypothesis.full):
+            # Against the saturated model it is the reduced one's misfit, which is a far smaller system.
+            reduced = self._span(hypothesis.reduced)
+            weighted = reduced.T / variances[:, None, :]
+            fitted = np.linalg.solve(weighted @ reduced, weighted @ rows[..., None])[..., 0] @ reduced.T
+            return np.asarray(((rows - fitted) ** 2 / variances).sum(axis=1))
+        contrasts = self._contrasts(hypothesis)
+        scores, covariances = rows @ contrasts, (contrasts.T * variances[:, None, :]) @ contrasts
+        return np.asarray((scores * np.linalg.solve(covariances, scores[..., None])[..., 0]).sum(axis=1))

@@ -88,6 +88,12 @@ def on_result(result: InteractionResult, binary: bool, options: Options) -> Iter
 
 
 def on_resampling(tests: list[Comparison]) -> Iterator[Note]:
+    if robust := [test for test in tests if test.replicates and test.statistic_robust is not None]:
+        yield Note(
+            "robust_p_value",
+            f"The `p_value` of {_names(robust)} is that of `statistic_robust`, which gives each cell its own "
+            "variance, as `standard_error_robust` does. F, `p_value_asymptotic` and the intervals pool them.",
+        )
     floored = [test for test in tests if test.replicates and test.p_value == 1 / (test.replicates + 1)]
     if floored:
         yield Note(

@@ -36,6 +36,8 @@ class Comparison:
     failed_replicates: int | None = None
     coefficient: Estimate | None = None
     """That of the product of the allele counts, in the additive-by-additive test."""
+    statistic_robust: float | None = None
+    """F with each cell's own variance, on which a quantitative trait's p-value rests unless it is asymptotic."""
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,8 @@ class EffectTest(ReplyModel):
     residual_df: int | None = None
     statistic: float | None = None
     """The likelihood ratio for a binary trait, and F for a quantitative one."""
+    statistic_robust: float | None = None
+    """F with each cell's own variance. A welch or bootstrap p_value of a quantitative trait rests on this."""
     p_value: float | None = None
     """The one to report."""
     p_value_method: str | None = None
