@@ -158,3 +158,23 @@ def test_500_groups(method):
 def test_refusals(options, message):
     with pytest.raises(NoAnswerError, match=message):
         cluster_genotypes(from_summaries([5, 5, 5], [0, 1, 2], [1, 1, 1]), options)
+
+
+def test_components_that_coincide_do_not_share_out_their_genotypes():
+    trait = from_samples(*even_groups([0, 0.01, 0.02, 0.03, 5, 5.01, 5.02, 5.03]))
+    result = cluster_genotypes(trait, replace(FEW, cluster_count=4))
+    assert [cluster.groups for cluster in result.clusters if cluster.groups] == [[0, 1, 2, 3], [4, 5, 6, 7]]
+    assert "empty_cluster" in codes(result)
+
+
+def test_notes_say_when_clusters_rest_on_something_other_than_means():
+    groups, values = even_groups([0, 0, 0, 3, 3, 3, 6, 6, 6])
+
+    def noted(trait, **choices):
+        return codes(cluster_genotypes(from_samples(groups, trait), replace(FEW, stability=False, **choices)))
+
+    assert noted(values) == set()
+    assert "outlier" in noted(np.append(values[:-1], 90))
+    assert "tied_values" in noted(np.maximum(values, 1.2))
+    assert noted(even_groups([0] * 9)[1] * (1 + 3 * (groups % 2))) == {"similar_means"}
+    assert noted(values, method="rpm") == {"cluster_count_not_tested"}

@@ -13,6 +13,8 @@ from twolocus.engine.resampling import generator
 RANDOM_STARTS = 256
 SEEDS_PER_ROUND = 160
 MOST_ROUNDS = 5
+COINCIDENT = 1e-3
+"""Components whose means and SDs are this close, in SDs, are one and the same."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,11 @@ class Mixture:
         return normalised(np.log(self.weights) - deviance / 2)
 
     def labels(self, cells: Floats) -> Ints:
-        """Each group's likeliest component."""
-        return np.asarray(self.memberships(cells).argmax(axis=1))
+        """Each group's likeliest component. Of several that coincide it is the first, lest rounding choose."""
+        sds = np.sqrt(self.variances)
+        gaps = np.hypot(self.means[:, None] - self.means, sds[:, None] - sds)
+        firsts = (gaps <= COINCIDENT * sds).argmax(axis=1)
+        return np.asarray(firsts[self.memberships(cells).argmax(axis=1)])
 
 
 def normalised(log_odds: Floats) -> Floats:

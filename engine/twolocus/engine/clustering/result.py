@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from twolocus.engine.arrays import Floats, Ints
+from twolocus.engine.clustering.cautions import cautions
 from twolocus.engine.clustering.cells import MEAN, SIZE, SQUARES, pool, variance_explained
 from twolocus.engine.clustering.hypotheses import Step
 from twolocus.engine.clustering.mixture import Mixture
@@ -115,7 +116,11 @@ def describe(
         variance_explained=variance_explained(pooled) if len(set(labels)) > 1 else 0.0,
         variance_explained_by_genotypes=variance_explained(trait.cells),
         slopes=list(trait.slopes),
-        notes=[*_test_notes(trait, options, steps, count), *_cluster_notes(options, pooled, stability)],
+        notes=[
+            *_test_notes(trait, options, steps, count),
+            *_cluster_notes(options, pooled, stability),
+            *cautions(trait, options, labels, pooled),
+        ],
     )
 
 
@@ -151,6 +156,12 @@ def _test_notes(trait: GroupedTrait, options: Options, steps: list[Step], count:
         yield Note("max_clusters_reached", f"The test stopped at max_clusters, {count}. There may be more.")
     if options.method == "rpm" and not last.accepted and count > 1:
         yield Note("not_significant", "Chance explains a partition as good as this one: do not rely on it.")
+    if options.method == "rpm" and last.accepted and count > 2:
+        yield Note(
+            "cluster_count_not_tested",
+            f"The p-value says that genotype matters, not that there are {count} clusters. This method tends "
+            "to keep too many; the mixture tests their number.",
+        )
 
 
 def _cluster_notes(options: Options, pooled: Floats, stability: Floats | None) -> Iterator[Note]:
