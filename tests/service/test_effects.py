@@ -111,6 +111,19 @@ def test_carried_standard_errors_are_those_of_a_direct_fit(client, link):
         )
 
 
+@pytest.mark.parametrize("link", ["logit", "identity"])
+def test_a_prevalence_stands_in_for_the_mean_of_effects(client, link):
+    model = {"form": "genotype", "link": link, "effects": {"add_a": 0.02, "dom_dom": 0.4}}
+    body = {"population": POPULATION, "to": "genotype"}
+    found = ask(client, "conversions", model=model | {"prevalence": 0.03}, **body)
+    assert found["prevalence"] == pytest.approx(0.03)
+    assert found["model"]["effects"]["dom_dom"] == pytest.approx(0.4)
+    assert found["notes"] == []
+    assert [note["code"] for note in ask(client, "conversions", model=model, **body)["notes"]] == [
+        "assumed_mean"
+    ]
+
+
 def test_power_solves_for_what_is_missing(client):
     body = {"model": table(RISKS / 10), "population": POPULATION, "design": "case_control", "alpha": 1e-12}
     sized = ask(client, "power", **body, power=0.9)

@@ -106,6 +106,16 @@ def test_a_binary_interaction_and_its_scale(risks, design, verdict):
     assert analyse_interaction(table, Options(design=design)).scale_check.verdict == verdict
 
 
+def test_a_verdict_of_no_interaction_says_what_it_leaves_out():
+    totals = 10 * (1 + (A == 1)) * (1 + (B == 1))
+    nine_to_seven = binary_table(totals * (A * B > 0), totals)
+    result = analyse_interaction(nine_to_seven, Options(design="f2", replicates=99))
+    assert result.scale_check.verdict == "no_interaction"
+    assert "interaction_on_other_scale" in codes(result)
+    slight = Observations(Locus(A), Locus(B), 0.14 * (A - 1) * (B - 1), False, np.full(9, 100.0), np.ones(9))
+    assert codes(analyse_interaction(slight)) == {"additive_by_additive_only"}
+
+
 def test_with_covariates_the_other_scales_are_judged_at_their_average():
     random = np.random.default_rng(1)
     a, b = random.integers(3, size=(2, 20_000))

@@ -42,7 +42,8 @@ class Model:
         if self.link == "identity" and (outside := np.abs(self.predictors - 0.5) > 0.5).any():
             raise NoAnswerError(
                 f"{name_cell(outside)} would have a penetrance of {self.predictors[outside][0]:.6g}, but a "
-                "penetrance lies between 0 and 1. Use smaller effects, or the logit or probit link."
+                "penetrance lies between 0 and 1. Use smaller effects, or the logit or probit link. "
+                "For a quantitative trait, leave out the model's link."
             )
 
     @classmethod

@@ -34,7 +34,7 @@ FIELDS: dict[str, tuple[set[str], set[str]]] = {
     "penetrance": ({"cells"}, set()),
     "log_odds": ({"cells"}, set()),
     "genotype_means": ({"cells"}, {"residual_sd"}),
-    **{form: ({"effects"}, {"link", "residual_sd"}) for form in PARAMETERIZATIONS},
+    **{form: ({"effects"}, {"link", "residual_sd", "prevalence"}) for form in PARAMETERIZATIONS},
     "variance_components": ({"components"}, _FROM_VARIANCE),
     "variance_shares": ({"shares"}, _FROM_VARIANCE),
     "allelic": ({"name", "parameters"}, set()),
@@ -118,7 +118,7 @@ class ModelSpec(RequestModel):
     mean: Number | None = None
     """On the scale of the link, for the variance forms and a scaled pattern."""
     prevalence: float | None = Field(None, ge=1e-12, le=1 - 1e-12)
-    """In place of `mean`. Without a link, it implies the identity link."""
+    """In place of `mean`, or of the mean among `effects`. Without a link, it implies the identity link."""
     residual_sd: float | None = Field(None, ge=1e-30, le=1e30)
     """A quantitative trait's SD within each cell."""
 
@@ -136,6 +136,8 @@ class ModelSpec(RequestModel):
         for pair in (*clashes, *(("levels", other) for other in ("heritability", "mean", "prevalence"))):
             if given.issuperset(pair):
                 raise ValueError(f"Give only one of {' and '.join(pair)}.")
+        if self.prevalence and self.effects and self.effects.mean is not None:
+            raise ValueError("Give only one of effects.mean and prevalence.")
         if self.residual_sd and self.link in ("logit", "probit"):
             raise ValueError(
                 f"residual_sd is for a quantitative trait, and the {self.link} link for a binary one."
@@ -144,6 +146,8 @@ class ModelSpec(RequestModel):
 
     @property
     def needs_population(self) -> bool:
+        if self.prevalence:
+            return True
         return self.levels is None and self.form not in (*LINK_OF_TABLE, *FREQUENCY_FREE, "allelic")
 
     def build(self, population: Population, analysis_link: Link | None = None) -> Model:
@@ -162,7 +166,13 @@ class ModelSpec(RequestModel):
                 )
             if self.effects:
                 effects = self.effects.model_dump(exclude_none=True)
-                return Model.from_effects(effects, self.parameterization, population, link, self.residual_sd)
+                if self.prevalence is None:
+                    return Model.from_effects(
+                        effects, self.parameterization, population, link, self.residual_sd
+                    )
+                table = Model.from_effects(effects, self.parameterization, population).predictors
+                deviations = table - population.mean(table)
+                return Model.from_deviations(deviations, population, link, prevalence=self.prevalence)
             level = self.model_dump(include={"mean", "prevalence", "residual_sd"})
             if variances := self.components or self.shares:
                 make = Model.from_components if self.components else Model.from_shares
@@ -191,6 +201,11 @@ class ModelSpec(RequestModel):
                 notes["assumed_mean"] = f"With no mean or prevalence given, the mean is taken as {mean:g}."
             if self.residual_sd is None and model.residual_sd:
                 notes["assumed_variance"] = "With no residual_sd given, the trait's variance is taken as 1."
+        if model.link and self.effects and self.effects.mean is None and self.prevalence is None:
+            notes["assumed_mean"] = (
+                "With no mean or prevalence given, the mean is taken as 0 on the "
+                f"{model.link} scale, a penetrance of {0 if model.link == 'identity' else 0.5}."
+            )
         signs = dict(self.signs or ())
         if unsigned := [name for name, size in variances or () if size and not signs.get(name)]:
             notes["assumed_signs"] = f"Variances have no signs; taken as positive: {', '.join(unsigned)}."

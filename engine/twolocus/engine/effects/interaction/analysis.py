@@ -125,12 +125,10 @@ def conclude(examination: Examination, tallies: Iterable[Tally]) -> InteractionR
         resampled(test, totals[test.name], examination.trait) if test.name in totals else test
         for test in result.tests
     ]
-    return replace(
-        result,
-        tests=tests,
-        scale_check=scales.judged(result.scale_check, tests[0], examination.options.alpha),
-        notes=[*result.notes, *remarks.on_resampling(tests)],
-    )
+    alpha = examination.options.alpha
+    check = scales.judged(result.scale_check, tests[0], alpha)
+    notes = [*result.notes, *remarks.on_resampling(tests), *remarks.on_verdict(check, tests[1], alpha)]
+    return replace(result, tests=tests, scale_check=check, notes=notes)
 
 
 def _with_bootstraps(

@@ -6,7 +6,7 @@ from twolocus.engine.effects.interaction.estimates import Coefficients
 from twolocus.engine.effects.interaction.hypotheses import Columns, diallelic
 from twolocus.engine.effects.interaction.inputs import Observations, Options
 from twolocus.engine.effects.interaction.layout import Layout
-from twolocus.engine.effects.interaction.results import Comparison, Estimate, InteractionResult
+from twolocus.engine.effects.interaction.results import Comparison, Estimate, InteractionResult, ScaleCheck
 from twolocus.engine.notes import Note
 
 
@@ -105,6 +105,27 @@ def on_resampling(tests: list[Comparison]) -> Iterator[Note]:
         yield Note(
             "failed_replicates",
             f"Some replicates of {_names(failed)} could not be fitted, and count against significance.",
+        )
+
+
+def on_verdict(check: ScaleCheck, product: Comparison, alpha: float) -> Iterator[Note]:
+    """The verdict `no_interaction` is that of one test on one scale."""
+    if check.verdict != "no_interaction":
+        return
+    if product.p_value is not None and product.p_value <= alpha:
+        yield Note(
+            "additive_by_additive_only",
+            "The verdict is that of the general interaction test. The narrower additive_by_additive test "
+            "is significant.",
+        )
+    p_values = [scale.p_value for scale in check.scales if scale.p_value is not None]
+    # Unresampled tests that all reject speak of sparse cells, not of the scale.
+    if p_values and min(p_values) <= alpha < max(p_values):
+        others = [scale for scale in check.scales if scale.p_value is not None and scale.p_value <= alpha]
+        yield Note(
+            "interaction_on_other_scale",
+            f"The verdict holds for the scale analysed. The loci do not appear to add up on: {_names(others)}. "
+            "Run the test on that scale for a p-value to report.",
         )
 
 

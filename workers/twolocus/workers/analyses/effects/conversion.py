@@ -159,6 +159,8 @@ def answer_conversion(request: ConversionRequest) -> ConversionResult:
 def _population(request: ConversionRequest) -> Population:
     if request.population:
         return request.population.build()
+    if request.model.prevalence:
+        raise InputError("A prevalence is that of a population, so give the population.", "/population")
     if request.model.needs_population or request.to not in (*LINK_OF_TABLE, *FREQUENCY_FREE):
         form = request.model.form if request.model.needs_population else request.to
         raise InputError(
@@ -175,6 +177,9 @@ def _covariance(request: ConversionRequest, population: Population) -> Floats | 
         raise InputError(
             "A covariance matrix is that of effects, so the model must give effects.", "/covariance"
         )
+    if request.model.prevalence:
+        message = "A mean that follows from the prevalence has no covariances, so give effects.mean instead."
+        raise InputError(message, "/model/prevalence")
     matrix = np.full((9, 9), np.nan)
     for index, entry in enumerate(request.covariance):
         row, column = EFFECTS.index(entry.row), EFFECTS.index(entry.column)
