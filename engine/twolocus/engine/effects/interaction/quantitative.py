@@ -237,7 +237,8 @@ class QuantitativeTrait:
     def _contrasts(self, hypothesis: Hypothesis) -> Floats:
         """An orthonormal basis of those directions."""
         reduced, full = self._span(hypothesis.reduced), self._span(hypothesis.full)
-        return full @ np.linalg.qr(full.T @ reduced, mode="complete")[0][:, reduced.shape[1] :]
+        rotation = np.linalg.qr(full.T @ reduced, mode="complete")[0]
+        return np.asarray(full @ rotation[:, reduced.shape[1] :])
 
     def _wald(self, hypothesis: Hypothesis, variances: Floats, rows: Floats) -> Floats:
         """For each replicate's variances, and its rows times the roots of their weights."""
