@@ -210,6 +210,13 @@ def test_transforms():
     assert "row 3, column 'y': '0' has no log" in refusal(column, ["1", "0"], {"transform": "log"})
 
 
+def test_covariates_of_samples_are_not_dropped_unasked():
+    samples = [{"a": 0, "value": 1, "covariates": {"age": 40}}]
+    assert "Name those to adjust for" in refusal(observe, samples=samples, trait=QUANTITATIVE)
+    assert observe(samples=samples, trait=QUANTITATIVE, covariates=["age"]).covariates.tolist() == [[40]]
+    assert observe(samples=samples, trait=QUANTITATIVE, covariates=[]).covariate_names == []
+
+
 def test_covariates():
     values, with_x = list("12345"), {"covariates": ["x"]}
     data = column(values, others=["F", "m", "M", "", "None"], **with_x)

@@ -22,6 +22,9 @@ from twolocus.workers.observations.traits import read_trait, trait_type, transfo
 from twolocus.workers.observations.variable import Variable, comparable
 from twolocus.workers.tables.dataset import Dataset
 
+LOCUS_ROLES = "abcdef"
+"""Only a clustering request has more than the first two."""
+
 
 @dataclass(frozen=True)
 class Observations:
@@ -62,9 +65,15 @@ def load_observations(
         variables.append(found.recoded(request.recode or []))
         return variables[-1]
 
-    described = {"a": request.a or Locus()}
-    if request.b or any(entry.b is not None for entry in entries):
-        described["b"] = request.b or Locus()
+    described = {
+        role: getattr(request, role) or Locus()
+        for role in LOCUS_ROLES
+        if role == "a"
+        or getattr(request, role, None)
+        or any(getattr(entry, role, None) is not None for entry in entries)
+    }
+    if skipped := [role for role in LOCUS_ROLES[: len(described)] if role not in described]:
+        raise InputError("Loci are named in order, so this one cannot be left out.", f"/{skipped[0]}")
     loci = []
     for role, locus in described.items():
         named = locus if dataset or locus.name else locus.model_copy(update={"name": f"locus {role.upper()}"})
@@ -72,7 +81,7 @@ def load_observations(
 
     trait = request.trait or Trait()
     if request.cells:
-        kind = _type_of_cells(request.cells, trait, trait_types, two_loci=len(loci) == 2)
+        kind = _type_of_cells(request.cells, trait, trait_types, two_loci=len(loci) > 1)
         sizes, values, squares = _summaries(request.cells)
         measured = None
     else:
@@ -85,14 +94,25 @@ def load_observations(
         for index, (name, categorical) in enumerate(covariate_names(request))
     ]
     require_recodes_in_use(request, [variable.column.name for variable in variables])
+    if getattr(request, "covariates", None) is None and any(
+        sample.covariates for sample in request.samples or ()
+    ):
+        advice = (
+            "Name those to adjust for, or send []."
+            if isinstance(request, WithCovariates)
+            else "This analysis takes none."
+        )
+        raise InputError(
+            f"The samples have covariates. {advice}",
+            "/covariates" if isinstance(request, WithCovariates) else "/samples",
+        )
 
     ledger = Ledger(sizes, source.sample_name)
     ledger.exclude(source.duplicated(), "duplicate_id")
     ledger.exclude(source.unmatched(variables), "unmatched_id")
     ledger.exclude(np.isnan(values), "missing_trait", measured.column.name if measured else None)
     for coded, of_locus in zip(loci, variables, strict=False):
-        ledger.exclude(coded.codes == AMBIGUOUS, "ambiguous_genotype", of_locus.column.name)
-        ledger.exclude(coded.codes < 0, "missing_genotype", of_locus.column.name)
+        exclude_uncalled(ledger, coded, of_locus.column.name)
     exclude_incomplete(ledger, covariates)
     counted, used = ledger.close(), ledger.used
 
@@ -121,6 +141,11 @@ def covariate_names(request: object) -> list[tuple[str, bool]]:
     if strays := [name for name in categorical if name not in names]:
         raise InputError(f"{strays[0]!r} is not among the covariates.", "/categorical")
     return [(name, name in categorical) for name in names]
+
+
+def exclude_uncalled(ledger: Ledger, locus: CodedLocus, column: str) -> None:
+    ledger.exclude(locus.codes == AMBIGUOUS, "ambiguous_genotype", column)
+    ledger.exclude(locus.codes < 0, "missing_genotype", column)
 
 
 def exclude_incomplete(ledger: Ledger, covariates: list[Covariate]) -> None:

@@ -1,5 +1,8 @@
 """The Celery worker. Each of its pool processes imports this module afresh."""
 
+import logging
+import os
+import signal
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -13,6 +16,7 @@ from twolocus.workers.settings import Settings
 if TYPE_CHECKING:
     from twolocus.workers.queue.runner import Runner
 
+log = logging.getLogger(__name__)
 settings = Settings()
 celery = create_celery(settings)
 
@@ -40,11 +44,21 @@ def _set_up_logs(**_: object) -> None:
 @signals.worker_process_init.connect
 def _get_ready(**_: object) -> None:
     configure_logs(settings)
-    tasks = _runner().tasks
+    main_process = os.getppid()
+    try:
+        tasks = _runner().tasks
+    except Exception:
+        # Celery would log this and keep a process that can never run a task.
+        log.exception("A worker process could not start")
+        os._exit(1)
 
     def announce_and_sweep() -> None:
         tasks.announce()
         publish(celery, tasks.sweep())
+        if _runner().is_starved():
+            log.error("Celery has stopped handing out tasks, so this worker ends to be started afresh")
+            os.kill(main_process, signal.SIGKILL)
+            os._exit(1)
 
     repeat(announce_and_sweep, min(1, settings.lease_seconds / 5))
 

@@ -9,8 +9,6 @@ from twolocus.workers import limits
 from twolocus.workers.observations.request import Cell, Locus, ObservedRequest, Sample, WithCovariates
 from twolocus.workers.schema import Label, Replicates, RequestModel
 
-FURTHER_LOCI = ("c", "d", "e", "f")
-
 
 class FurtherGenotypes(RequestModel):
     c: Label | None = None
