@@ -138,10 +138,15 @@ class Service(Process):
             raise
         self.client = Client(self.url)
 
+    def wait_for_workers(self, count):
+        wait_for(lambda: self.client.get("/v1/service-info").json()["workers"] >= count, 600, "the workers")
+
 
 @contextmanager
 def running_service(**settings):
     with tempfile.TemporaryDirectory() as directory, Service(directory, **settings) as service:
+        if "api_keys" not in settings:
+            service.wait_for_workers(settings.get("processes", Settings().processes))
         yield service
         service.stop()
 

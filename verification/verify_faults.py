@@ -64,8 +64,9 @@ class Load(threading.Thread):
                 self.steps_done = self.steps_done | {job["id"]: job["progress"]["completed"] for job in jobs}
                 unfinished = [job["id"] for job in jobs if not job["done"]]
 
-    def progress(self) -> int:
-        return sum(self.steps_done.values())
+    def wait_for_progress(self) -> None:
+        before = sum(self.steps_done.values())
+        wait_for(lambda: sum(self.steps_done.values()) > before, what="work to resume")
 
 
 def _random_kills(count: int, expected: list[Any]) -> Iterator[Check]:
@@ -80,7 +81,7 @@ def _random_kills(count: int, expected: list[Any]) -> Iterator[Check]:
                 rng.choice(wait_for(lambda pattern=pattern: service.members(pattern))).kill()
             killed = time.monotonic()
             time.sleep(0.5)
-            wait_for(lambda before=load.progress(): load.progress() > before, what="work to resume")  # noqa: B008
+            load.wait_for_progress()
             longest_pause = max(longest_pause, time.monotonic() - killed)
             time.sleep(rng.uniform(0, 0.5))
         load.stop.set()

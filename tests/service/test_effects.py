@@ -250,3 +250,9 @@ def test_a_refusal_says_where_and_why(client, route, body, pointer, words):
     fault = client.refusal(route, body)["errors"][0]
     assert fault.get("pointer", "") == pointer
     assert words in fault["detail"]
+
+
+def test_a_link_that_a_prevalence_implies_is_that_of_the_analysis(client):
+    model = {"form": "variance_shares", "shares": {"add_a": 0.02, "add_b": 0.02}, "prevalence": 0.2}
+    reply = client.post("/v1/power", json={"model": model, "design": "f2", "sample_size": 20_000}).json()
+    assert (reply["link"], reply["power"]) == ("identity", 0.05)

@@ -26,6 +26,10 @@ def configure_logs(settings: Settings) -> None:
     handler = logging.StreamHandler()
     names = {"levelname": "level", "name": "logger"}
     handler.setFormatter(Formatter(["levelname", "name", "message"], rename_fields=names, timestamp=True))
-    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.basicConfig(
+        handlers=[handler],
+        level=logging.ERROR if settings.log_level == "error" else logging.WARNING,
+        force=True,
+    )
     logging.getLogger("twolocus").setLevel(settings.log_level.upper())
     logging.captureWarnings(True)

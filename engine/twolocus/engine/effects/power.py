@@ -57,12 +57,12 @@ class Study:
 
     @property
     def df(self) -> int:
-        reduced, full = self._bases
+        reduced, full = self.bases
         return int(full.shape[1] - reduced.shape[1])
 
     @property
     def smallest_sample(self) -> int:
-        return int(self._bases[1].shape[1]) + 1
+        return int(self.bases[1].shape[1]) + 1
 
     def residual_df(self, sample_size: int) -> int | None:
         return None if self.model.link else sample_size - self.smallest_sample + 1
@@ -92,24 +92,16 @@ class Study:
 
     def detectable(self, sample_size: int, power: float, alpha: float) -> tuple["Study", float]:
         """The study with the tested effects scaled to reach the power, and the factor. Other effects stay."""
-        truth = self.model.on_scale(self.link if self.model.link else None)
-        effects = truth.effects(self.parameterization, self.population)
-        tested = np.where(np.isin(EFFECTS, self.tested), effects, 0.0)
-        direction = (self._design @ tested).reshape(3, 3)
+        truth, direction = self._tested_part
         size = np.abs(direction.ravel()[self._occurs]).max()
         if size <= 1e-12 * np.abs(truth.predictors).max() + 1e-100:
             raise NoAnswerError(
                 "The tested effects are zero in this model. Give them any size: their signs and proportions "
                 "are kept, and the search scales them."
             )
-        base = truth.predictors - direction
-
-        def scaled(factor: float) -> Model:
-            table = base + factor * direction
-            return replace(truth, predictors=np.clip(table, 0, 1) if truth.link == "identity" else table)
 
         def power_at(factor: float) -> float:
-            return self._power(self._noncentrality(scaled(factor)), sample_size, alpha)
+            return self._power(self._noncentrality(self._scaled_model(factor)), sample_size, alpha)
 
         if truth.link == "identity":
             largest = 1 + room_to_grow(truth.predictors, direction)
@@ -117,12 +109,36 @@ class Study:
         else:
             smallest, largest = 0.0, (16 if truth.link else 1e12 * (truth.residual_sd or 1)) / size
         factor = _first_crossing(power_at, power, smallest, largest, doublings=10 if truth.link else 44)
-        return replace(self, model=scaled(factor)), factor
+        return self.scaled(factor), factor
+
+    def scaled(self, factor: float) -> "Study":
+        """The study with the tested effects multiplied by a factor. Other effects stay."""
+        return replace(self, model=self._scaled_model(factor))
+
+    def fewest_expected(self, sample_size: int) -> float:
+        """The least that any cell expects of affected or of unaffected, or of samples for a quantitative trait."""
+        if self.model.link:
+            return float(np.min(self.expected_counts(sample_size)))
+        return float(sample_size * self.population.joint.ravel()[self._occurs].min())
 
     def expected_counts(self, sample_size: float) -> tuple[Floats, Floats]:
         """The affected and the unaffected of a binary trait, in each cell that occurs."""
         affected, unaffected, _ = self._sampled(self.model)
         return sample_size * affected, sample_size * unaffected
+
+    def _scaled_model(self, factor: float) -> Model:
+        truth, direction = self._tested_part
+        table = truth.predictors - direction + factor * direction
+        if truth.link == "identity":
+            table = np.where(np.abs(table - 0.5) < 0.5 + 1e-9, np.clip(table, 0, 1), table)
+        return replace(truth, predictors=table)
+
+    @cached_property
+    def _tested_part(self) -> tuple[Model, Floats]:
+        """The truth on the scale of the analysis, and what the tested effects add to each cell there."""
+        truth = self.model.on_scale(self.link if self.model.link else None)
+        effects = truth.effects(self.parameterization, self.population)
+        return truth, (self._design @ np.where(np.isin(EFFECTS, self.tested), effects, 0.0)).reshape(3, 3)
 
     @cached_property
     def _occurs(self) -> Flags:
@@ -133,7 +149,8 @@ class Study:
         return design_matrix(self.parameterization, self.population.a, self.population.b)
 
     @cached_property
-    def _bases(self) -> tuple[Floats, Floats]:
+    def bases(self) -> tuple[Floats, Floats]:
+        """Those of the reduced and the full model, over the cells that occur."""
         design = self._design[self._occurs]
         in_full = np.isin(EFFECTS, ("mean", *self.full_model, *self.tested))
         in_full &= distinct_effects(self.parameterization, self.population.a, self.population.b)
@@ -175,14 +192,14 @@ class Study:
             )
         frequencies = self.population.joint.ravel()[self._occurs]
         means = (model.means - self.population.mean(model.means)).ravel()[self._occurs]
-        reduced, full = (spans.lack_of_fit(basis, frequencies, means) for basis in self._bases)
+        reduced, full = (spans.lack_of_fit(basis, frequencies, means) for basis in self.bases)
         return (reduced - full) / (model.residual_sd**2 + full)
 
     def _binary_noncentrality(self, model: Model) -> float:
         affected, unaffected, oversampling = self._sampled(model)
         totals = FITTED_SIZE * (affected + unaffected)
         rows = BinomialRows.of_table(FITTED_SIZE * affected, totals, self.link, oversampling)
-        reduced, full = self._bases
+        reduced, full = self.bases
         fit = rows.fit(full)
         if self.method == "likelihood_ratio":
             return (rows.fit(reduced).deviance - fit.deviance) / FITTED_SIZE

@@ -29,35 +29,46 @@ class Tallies:
 
 
 def bootstrap(study: Study, replicates: range) -> Tallies:
-    """Row 0 of every batch is the observed table, so it meets exactly the search that the replicates do."""
-    counts, pairs = study.counts, study.nested_pairs()
-    total = np.tile(counts.total, (1 + len(replicates), 1))
-
-    def tables(risks: Floats) -> Floats:
-        # Every model draws from one stream, so that equal fits get equal p-values.
-        expected = risks * counts.total
-        risks = np.where(expected < 1e-6, 0, np.where(counts.total - expected < 1e-6, 1, risks))
-        sizes = counts.total.astype(np.int64)
-        draws = (
-            rng.binomial(sizes, risks, (n, 9)) for rng, n in blocks(study.seed, "penetrance", replicates)
-        )
-        return np.vstack([counts.affected, *draws])
-
-    def deviances(candidate: Candidate, affected: Floats) -> Floats:
-        return fit_tables(candidate.model, candidate.events(affected, total), total)[0]
-
-    fits, nested = [], {}
+    pairs, fits, nested = study.nested_pairs(), [], {}
     for candidate in study.candidates():
-        slots = best_fit(candidate.model, candidate.counts(counts)).slots
-        fitted = np.nan_to_num(penetrances(candidate.model, slots, counts.occupied))
-        affected = tables(candidate.events(fitted, np.ones(9)))
-        misfit = deviances(candidate, affected)
+        affected = _tables(study, _fitted_risks(study, candidate), replicates)
+        misfit = _deviances(study, candidate, affected)
         fits.append(_tally(misfit))
         for reduced, full in pairs:
             if reduced == candidate:
-                nested[reduced, full] = _tally(np.maximum(misfit - deviances(full, affected), 0))
-    pooled = np.full(9, counts.affected.sum() / counts.total.sum())
-    return Tallies(fits, [nested[pair] for pair in pairs], _tally(no_effect_deviance(tables(pooled), total)))
+                nested[reduced, full] = _tally(np.maximum(misfit - _deviances(study, full, affected), 0))
+    counts = study.counts
+    without_effect = _tables(study, np.full(9, counts.affected.sum() / counts.total.sum()), replicates)
+    return Tallies(
+        fits, [nested[pair] for pair in pairs], _tally(no_effect_deviance(without_effect, counts.total))
+    )
+
+
+def replicate_deviances(study: Study, candidate: Candidate, replicates: range) -> Floats:
+    return _deviances(study, candidate, _tables(study, _fitted_risks(study, candidate), replicates))[1:]
+
+
+def _fitted_risks(study: Study, candidate: Candidate) -> Floats:
+    slots = best_fit(candidate.model, candidate.counts(study.counts)).slots
+    return candidate.events(
+        np.nan_to_num(penetrances(candidate.model, slots, study.counts.occupied)), np.ones(9)
+    )
+
+
+def _tables(study: Study, risks: Floats, replicates: range) -> Floats:
+    """Row 0 is the observed table, so it meets exactly the search that the replicates do."""
+    total = study.counts.total
+    # Every model draws from one stream, and rounding residue is cleared, so equal fits draw equal tables.
+    risks = np.where(risks * total < 1e-6, 0, np.where((1 - risks) * total < 1e-6, 1, risks))
+    runs = blocks(study.seed, "penetrance", replicates)
+    return np.vstack(
+        [study.counts.affected, *(rng.binomial(total.astype(np.int64), risks, (n, 9)) for rng, n in runs)]
+    )
+
+
+def _deviances(study: Study, candidate: Candidate, affected: Floats) -> Floats:
+    total = np.tile(study.counts.total, (len(affected), 1))
+    return fit_tables(candidate.model, candidate.events(affected, total), total)[0]
 
 
 def _tally(statistics: Floats) -> Tally:

@@ -72,7 +72,8 @@ def starts_for(model: AllelicModel) -> Floats:
 
 def _has_one_optimum(model: AllelicModel) -> bool:
     """Independent action is convex in log(1 - penetrance), and CAM4 only parts one cell from the rest."""
-    return model.family != "inhibition" and model.threshold in (1, 4) and not model.fixed
+    fully_masked = {(name, 1) for name in model.masking_parameters().values()}
+    return model.family != "inhibition" and model.threshold in (1, 4) and fully_masked.issuperset(model.fixed)
 
 
 @cache

@@ -64,11 +64,14 @@ class AllelicModel:
         for locus, action in enumerate(self.actions):
             slots[f"p_{'ab'[locus]}{action.allele}"] = 2 * locus
             if action.recessive:
-                slots[self.masking_parameter(locus)] = 2 * locus + 1
+                slots[self.masking_parameters()[locus]] = 2 * locus + 1
         return slots | {"p_ext": EXTERNAL}
 
-    def masking_parameter(self, locus: int) -> str:
-        return f"p_{'ab'[locus]}{3 - self.actions[locus].allele}"
+    def masking_parameters(self) -> dict[int, str]:
+        """The name of q at each recessive locus."""
+        return {
+            i: f"p_{'ab'[i]}{3 - action.allele}" for i, action in enumerate(self.actions) if action.recessive
+        }
 
     def fixing(self, values: Mapping[str, float]) -> "AllelicModel":
         if unknown := sorted(values.keys() - self.slots.keys()):
@@ -142,7 +145,7 @@ def model_named(name: str, loci: int = 2) -> Model:
         return catalogue(loci)[name]
     if name in catalogue(3 - loci):
         raise NoAnswerError(
-            f"{name} is a model of {'two loci' if loci == 1 else 'one locus'}; these data are not."
+            f"{name} is a model of {'two loci' if loci == 1 else 'one locus'}, and {'one is' if loci == 1 else 'two are'} needed here."
         )
     examples = "IAM(A2/b1), IM(a2c/B1i), CAM3(a2/b1), logistic" if loci == 2 else ", ".join(catalogue(1))
     raise NoAnswerError(f"There is no model named {name!r}. Names look like {examples}.")

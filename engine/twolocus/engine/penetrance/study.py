@@ -62,12 +62,9 @@ class Study:
         """Two genotypes cannot tell p from q, so there q is 1, as in the paper."""
         if not isinstance(model, AllelicModel):
             return model
+        seen = self.counts.genotypes_seen
         return model.fixing(
-            {
-                model.masking_parameter(locus): 1.0
-                for locus, action in enumerate(model.actions)
-                if action.recessive and (self.full_masking or not self.counts.genotypes_seen(locus).all())
-            }
+            {q: 1.0 for i, q in model.masking_parameters().items() if self.full_masking or not seen(i).all()}
         )
 
     def nested_pairs(self) -> list[tuple[Candidate, Candidate]]:
@@ -79,10 +76,9 @@ class Study:
         for full in candidates:
             if not isinstance(model := full.model, AllelicModel):
                 continue
-            for locus, action in enumerate(model.actions):
-                masks_freely = action.recessive and model.masking_parameter(locus) not in dict(model.fixed)
+            for locus, masking in model.masking_parameters().items():
                 reduced = by_name.get((model.made_dominant(locus).name, full.phenotype))
-                if not (masks_freely and reduced):
+                if not reduced or masking in dict(model.fixed):
                     continue
                 if parameter_count(model, occupied) > parameter_count(reduced.model, occupied):
                     pairs.append((reduced, full))

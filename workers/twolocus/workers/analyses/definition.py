@@ -83,8 +83,10 @@ class Analysis(Generic[Request, Plan, Part, Result]):
     combine: Callable[[Plan, Iterator[Part]], Result | Stage[Plan]]
     examples: dict[str, dict[str, Any]]
     """Requests by title, for the API's docs."""
-    warm_up: Callable[[], object]
-    """Calls every kernel that a job could, in well under a second once they are compiled."""
+    warm_up: Callable[[], object] = lambda: None
+    """Calls every kernel of its own, in well under a second once they are compiled."""
+    keeps_parts: bool = False
+    """Whether the parts stay with the finished job, because they are what was asked for."""
 
     def run_here(self, body: dict[str, Any], dataset: Dataset | None = None) -> Result:
         """A whole job in this process, through the same packing as on the workers."""

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -19,8 +20,10 @@ from twolocus.workers.queue.periodic import repeat
 from twolocus.workers.settings import Settings
 from twolocus.workers.store.connection import connect
 from twolocus.workers.store.datasets import DatasetStore
-from twolocus.workers.store.tasks import Lease, LeaseLostError, TaskStore
+from twolocus.workers.store.tasks import BROKER_LIST, Lease, LeaseLostError, TaskStore
 from twolocus.workers.tables.dataset import Dataset
+
+STARVED_SECONDS = 10
 
 log = logging.getLogger(__name__)
 
@@ -30,9 +33,19 @@ class Runner:
         self._settings, self._celery = settings, celery
         self._redis = connect(settings)
         self.tasks = TaskStore(self._redis, settings)
+        self._busy = False
+        self._starved_since: float | None = None
         self._last_plan: tuple[str, Any] = ("", None)
 
+    def is_starved(self) -> bool:
+        """Whether messages have long been waiting while this process had nothing to do. Ask about once a second."""
+        now, since, self._starved_since = time.monotonic(), self._starved_since, None
+        if not self._busy and self._redis.llen(BROKER_LIST):
+            self._starved_since = since or now
+        return now - (self._starved_since or now) > STARVED_SECONDS
+
     def run(self, task: str) -> None:
+        self._busy, self._starved_since = True, None
         try:
             following = self._run_if_claimed(task)
         except LeaseLostError:
@@ -40,6 +53,8 @@ class Runner:
         except RedisError as error:
             log.warning("Redis is away, so the sweeper will hand this task out again: %s", error)
             return
+        finally:
+            self._busy, self._starved_since = False, None
         if len(following) == 1 and following[0].endswith(b":combine"):
             # Going through the queue would make a finished job wait behind other jobs' chunks.
             self.run(following[0].decode())
@@ -85,7 +100,9 @@ class Runner:
             model.model_dump(mode="json", exclude_none=True)
             for model in (outcome, Provenance.of(*self._inputs(lease)))
         )
-        following = self.tasks.succeed(lease, msgspec.json.encode(result | provenance))
+        following = self.tasks.succeed(
+            lease, msgspec.json.encode(result | provenance), keep_parts=analysis.keeps_parts
+        )
         log.info("Job succeeded", extra={"job_id": lease.job_id})
         return following
 

@@ -51,8 +51,9 @@ def _save_job(redis: Any, archive: zipfile.ZipFile, job_id: str) -> int:
     reading = (
         redis.pipeline().hgetall(key("job", job_id)).mget(key("job", job_id, name) for name in DOCUMENTS)
     )
-    record, documents = reading.execute()
-    if not record:
+    record, documents, kept = reading.hkeys(key("job", job_id, "kept")).execute()
+    _save_fields(redis, archive, key("job", job_id, "kept"), kept, f"jobs/{job_id}/kept")
+    if not record or not redis.exists(key("job", job_id)):
         return 0
     _save_record(archive, f"jobs/{job_id}", record)
     for name, document in zip(DOCUMENTS, documents, strict=True):
@@ -63,12 +64,16 @@ def _save_job(redis: Any, archive: zipfile.ZipFile, job_id: str) -> int:
 
 def _save_dataset(redis: Any, archive: zipfile.ZipFile, dataset_id: str) -> bool:
     blocks = key("dataset", dataset_id, "blocks")
-    for name in redis.hkeys(blocks):
-        archive.writestr(f"datasets/{dataset_id}/{name.decode()}", redis.hget(blocks, name) or b"")
+    _save_fields(redis, archive, blocks, redis.hkeys(blocks), f"datasets/{dataset_id}")
     # A dataset never changes, so if it is still there, its blocks were whole.
     if record := redis.hgetall(key("dataset", dataset_id)):
         _save_record(archive, f"datasets/{dataset_id}", record)
     return bool(record)
+
+
+def _save_fields(redis: Any, archive: zipfile.ZipFile, of: str, fields: list[bytes], folder: str) -> None:
+    for field in fields:
+        archive.writestr(f"{folder}/{field.decode()}", redis.hget(of, field) or b"")
 
 
 def _save_record(archive: zipfile.ZipFile, folder: str, record: dict[bytes, bytes]) -> None:
@@ -104,6 +109,8 @@ def read_backup(redis: Any, settings: Settings, path: Path) -> tuple[int, int]:
         jobs = [i for i in manifest["jobs"] if not redis.exists(key("job", i))]
         script = redis.register_script(SCRIPT)
         for job_id in jobs:
+            for index in members[f"jobs/{job_id}/kept"]:
+                redis.hset(key("job", job_id, "kept"), index, archive.read(f"jobs/{job_id}/kept/{index}"))
             writing = redis.pipeline()
             for name in members[f"jobs/{job_id}"]:
                 writing.set(key("job", job_id, name), archive.read(f"jobs/{job_id}/{name}"))

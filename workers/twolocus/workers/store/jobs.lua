@@ -187,7 +187,8 @@ function held.next_stage(id, _, plan, chunk_count)
   begin_stage(id, plan, chunk_count)
 end
 
-function held.succeed(id, _, result)
+function held.succeed(id, _, result, keeps_parts)
+  if keeps_parts == '1' then call('RENAME', key('job', id, 'parts'), key('job', id, 'kept')) end
   call('SET', key('job', id, 'result'), result)
   end_job(id, 'succeeded', 'completed', get(id, 'total'))
 end
@@ -208,7 +209,7 @@ end
 
 function operations.delete(id)
   if not get(id, 'status') then return end
-  call('UNLINK', key('job', id, 'request'), key('job', id, 'result'))
+  call('UNLINK', key('job', id, 'request'), key('job', id, 'result'), key('job', id, 'kept'))
   operations.cancel(id)
   for _, index in ipairs(cjson.decode(get(id, 'indexes'))) do call('ZREM', index, id) end
   for _, index in ipairs({status_index(id), FINISHED, WEBHOOKS}) do call('ZREM', index, id) end

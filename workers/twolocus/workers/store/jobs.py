@@ -122,6 +122,11 @@ class JobStore:
             raise NotFoundError(f"The job has no {name}.")
         return zstandard.decompress(stored)
 
+    def kept_part(self, job: JobSummary, index: int) -> bytes:
+        if (part := self._redis.hget(key("job", job.id, "kept"), index)) is None:
+            raise NotFoundError("There is no such job.")
+        return bytes(part)
+
     def page(
         self, kind: str | None, status: str | None, labels: Sequence[str], before: str | None, limit: int
     ) -> tuple[list[JobSummary], str | None]:

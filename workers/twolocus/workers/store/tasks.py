@@ -75,8 +75,8 @@ class TaskStore:
     def next_stage(self, lease: Lease, plan: bytes, chunk_count: int) -> list[bytes]:
         return self._as_holder(lease, "next_stage", plan, chunk_count)
 
-    def succeed(self, lease: Lease, result: bytes) -> list[bytes]:
-        return self._as_holder(lease, "succeed", zstandard.compress(result))
+    def succeed(self, lease: Lease, result: bytes, *, keep_parts: bool) -> list[bytes]:
+        return self._as_holder(lease, "succeed", zstandard.compress(result), int(keep_parts))
 
     def fail(self, lease: Lease, problem: Problem) -> list[bytes]:
         return self._as_holder(lease, "fail", problem.model_dump_json(exclude_none=True))

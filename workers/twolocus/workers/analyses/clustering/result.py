@@ -1,10 +1,14 @@
 """The result of a genotype clustering."""
 
+import numpy as np
+
 from twolocus.engine.clustering.result import Clustering
+from twolocus.engine.clustering.trait import GroupedTrait
 from twolocus.workers.analyses.clustering.grouping import ClusteringAccount, Grouping
 from twolocus.workers.schema import ReplyModel, ResultNote
 
 BETWEEN_LOCI = " & "
+MOST_VALUES = 50
 
 
 class GenotypeCluster(ReplyModel):
@@ -26,6 +30,10 @@ class ClusterMembership(ReplyModel):
     probability: float
 
 
+class TraitValue(ReplyModel):
+    value: float
+
+
 class ClusteredGenotype(ReplyModel):
     name: str
     """The genotype at each locus, joined by ` & `."""
@@ -37,6 +45,8 @@ class ClusteredGenotype(ReplyModel):
     memberships: list[ClusterMembership]
     stability: float | None = None
     """The share of resampled data sets in which it keeps its cluster. Do not trust it below 0.8."""
+    values: list[TraitValue]
+    """Its samples' values in rising order or, of more than 50, that many quantiles. Cells have none."""
 
 
 class ClusteringStep(ReplyModel):
@@ -120,8 +130,11 @@ def build_result(clustering: Clustering, grouping: Grouping) -> GenotypeClusteri
                     for number, probability in enumerate(group.memberships, 1)
                 ],
                 stability=group.stability,
+                values=_values(grouping.trait, index),
             )
-            for name, genotype, group in zip(names, grouping.genotypes, clustering.groups, strict=True)
+            for index, (name, genotype, group) in enumerate(
+                zip(names, grouping.genotypes, clustering.groups, strict=True)
+            )
         ],
         steps=[
             ClusteringStep(
@@ -140,6 +153,14 @@ def build_result(clustering: Clustering, grouping: Grouping) -> GenotypeClusteri
     )
 
 
+def _values(trait: GroupedTrait, group: int) -> list[TraitValue]:
+    if trait.samples is None:
+        return []
+    values = trait.samples.values[trait.samples.edges[group] : trait.samples.edges[group + 1]]
+    quantiles = np.quantile(values, np.linspace(0, 1, min(len(values), MOST_VALUES)))
+    return [TraitValue(value=value) for value in trait.centre + trait.scale * quantiles]
+
+
 def _summary(clustering: Clustering) -> str:
     genotypes, count = f"{len(clustering.groups)} genotypes", len(clustering.clusters)
     evidence = "not tested" if clustering.p_value is None else f"p = {clustering.p_value:.2g}"
@@ -147,7 +168,12 @@ def _summary(clustering: Clustering) -> str:
         return f"These data do not show that the trait differs among the {genotypes} ({evidence})."
     if count == 1:
         return f"The {genotypes} form one cluster ({evidence})."
-    return (
-        f"The {genotypes} fall into {count} clusters ({evidence}), "
-        f"which explain {clustering.variance_explained:.0%} of the trait's variance."
+    share = f"{clustering.variance_explained:.0%} of the trait's variance"
+    if clustering.penalized_log_likelihood is None:
+        return f"RPM parts the {genotypes} into {count} clusters, which explain {share} (for any effect at all, {evidence})."
+    how = (
+        "differ in spread rather than in mean"
+        if clustering.variance_explained < 0.005
+        else f"explain {share}"
     )
+    return f"The {genotypes} fall into {count} clusters ({evidence}), which {how}."

@@ -2,7 +2,6 @@
 
 from typing import Any, Literal, Self
 
-import numpy as np
 from pydantic import Field, model_validator
 
 from twolocus.engine.effects.interaction.inputs import Design
@@ -41,7 +40,7 @@ class PlannedStudy(RequestModel):
     """The effects that the analysis fits, beside the mean and those tested; by default all."""
     parameterization: Parameterization = "noia_statistical"
     link: Link | None = None
-    """That of the analysis. By default it is the model's `link` in an unselected sample, and else logit."""
+    """That of the analysis. By default it is the model's `link`, given or implied by a prevalence, in an unselected sample, and else logit."""
     method: Method = "likelihood_ratio"
     """For a binary trait: the deviance on expected counts, or the expected information as in Epi2Loc."""
 
@@ -60,7 +59,8 @@ class PlannedStudy(RequestModel):
         tested = tuple(name for name in GENETIC_EFFECTS if name in (self.test or INTERACTION_EFFECTS))
         others = GENETIC_EFFECTS if self.full_model is None else self.full_model
         full_model = tuple(name for name in GENETIC_EFFECTS if name in (*others, *tested))
-        link = self.link or (None if case_fraction else self.model.link) or "logit"
+        own_link = model.link if self.model.link or self.model.prevalence else None
+        link = self.link or (None if case_fraction else own_link) or "logit"
         return Study(
             model, population, tested, full_model, self.parameterization, link, case_fraction, self.method
         )
@@ -178,11 +178,8 @@ def _detectable(study: Study, factor: float) -> DetectableEffect:
 
 
 def _on_sparse_cells(study: Study, size: int) -> list[ResultNote]:
-    if study.model.link:
-        fewest, what = float(np.min(study.expected_counts(size))), "affected or unaffected samples"
-    else:
-        fewest, what = size * study.population.joint[study.population.joint > 0].min(), "samples"
-    if fewest >= FEWEST_EXPECTED:
+    what = "affected or unaffected samples" if study.model.link else "samples"
+    if (fewest := study.fewest_expected(size)) >= FEWEST_EXPECTED:
         return []
     message = (
         f"A cell expects only {fewest:.3g} {what}. This power rests on large-sample theory, and a test that "

@@ -3,6 +3,9 @@
 import math
 from typing import Any
 
+import numpy as np
+
+from twolocus.engine.penetrance.bootstrap import replicate_deviances
 from twolocus.engine.penetrance.comparison import CLOSE_AIC, Comparison, RankedModel, Significance
 from twolocus.engine.penetrance.meaning import LocusNames, label, meaning, summary
 from twolocus.engine.penetrance.study import Study
@@ -106,6 +109,20 @@ class NoEffectTest(BootstrapTest):
     statistic: float
 
 
+class HistogramBin(ReplyModel):
+    lower: float
+    upper: float
+    count: int
+
+
+class BootstrapDistribution(ReplyModel):
+    """The best model's deviance on its replicates, or on the first 5,000 of them."""
+
+    model: str
+    observed: float
+    bins: list[HistogramBin]
+
+
 class PenetranceFitResult(Account):
     summary: str
     any_model_fits: bool | None = None
@@ -115,6 +132,7 @@ class PenetranceFitResult(Account):
     models: list[ModelFit]
     """In order of rising AIC."""
     nested_tests: list[DominanceTest]
+    bootstrap_distribution: BootstrapDistribution | None = None
     notes: list[ResultNote]
 
 
@@ -149,6 +167,7 @@ def build_result(study: Study, comparison: Comparison, account: Account) -> Pene
             )
             for test in comparison.nested_tests
         ],
+        bootstrap_distribution=_distribution(study, comparison.models[0]),
         notes=list(map(ResultNote.model_validate, comparison.notes)),
     )
 
@@ -162,6 +181,15 @@ def _test(significance: Significance) -> dict[str, Any]:
         "p_value_standard_error": tally and tally.standard_error,
         "failed_replicates": tally and tally.failures,
     }
+
+
+def _distribution(study: Study, best: RankedModel) -> BootstrapDistribution | None:
+    if not best.goodness.tally:
+        return None
+    deviances = replicate_deviances(study, best.candidate, range(min(study.replicates, 5000)))
+    counts, edges = np.histogram(deviances, 30, (0, max(np.nanmax(deviances), 1)))
+    bins = [HistogramBin(lower=edges[i], upper=edges[i + 1], count=count) for i, count in enumerate(counts)]
+    return BootstrapDistribution(model=label(best.candidate), observed=best.fit.deviance, bins=bins)
 
 
 def _observed(study: Study, cell: int, genotype: dict[str, Any]) -> ObservedCell:

@@ -1,0 +1,1 @@
+"""Simulated data sets, and studies of how the analyses fare on them."""

@@ -1,0 +1,1 @@
+"""Simulations and simulation studies as jobs."""
