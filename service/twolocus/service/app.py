@@ -12,7 +12,7 @@ from twolocus.service.access import Access
 from twolocus.service.backend import Backend
 from twolocus.service.gate import Gate
 from twolocus.service.problems import install_handlers
-from twolocus.service.routes import datasets, effects, jobs, models, status
+from twolocus.service.routes import artifacts, datasets, effects, jobs, models, status
 from twolocus.service.routes.analyses import analysis_router
 from twolocus.service.specification import specification
 from twolocus.service.webhooks import WebhookSender
@@ -35,6 +35,7 @@ def create_app(settings: Settings) -> FastAPI:
         # Workers sweep too, but a task that kills them all must still be counted.
         chores = [repeat(lambda: publish(backend.celery, backend.tasks.sweep()), 1)]
         chores.append(repeat(WebhookSender(backend.redis, settings).send_due, 0.5))
+        chores.append(repeat(datasets.remove_abandoned_uploads, 3600))
         if settings.retention_days:
             chores.append(repeat(lambda: delete_expired(backend.redis, settings), 1))
         yield
@@ -52,7 +53,15 @@ def create_app(settings: Settings) -> FastAPI:
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
     )
     analyses = map(analysis_router, ANALYSES.values())
-    for router in (*analyses, effects.router, models.router, datasets.router, jobs.router, status.router):
+    for router in (
+        *analyses,
+        effects.router,
+        models.router,
+        datasets.router,
+        jobs.router,
+        artifacts.router,
+        status.router,
+    ):
         app.include_router(router)
     install_handlers(app)
     app.add_middleware(Gate, access=Access(settings))

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from twolocus.service.cli import operate
+from twolocus.service.cli import client, operate
 from twolocus.workers.errors import StartError
 
 app = typer.Typer(
@@ -14,6 +14,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(client.commands)
 app.add_typer(operate.commands)
 
 

@@ -2,8 +2,10 @@
 
 import fcntl
 import os
+import re
 import signal
 import socket
+import subprocess
 import sys
 import tempfile
 import threading
@@ -24,6 +26,8 @@ from twolocus.workers.settings import Settings
 from twolocus.workers.store.connection import check_store, connect, redis_url
 from twolocus.workers.store.tasks import TaskStore
 
+TWOLOCUS = [sys.executable, "-P", "-m", "twolocus.service"]
+READY = re.compile(r"Ready\. Try (\S+)/docs")
 URL_FILE = "redis-url"
 LONGEST_SOCKET_DIRECTORY = 60
 
@@ -58,14 +62,14 @@ def serve(settings: Settings, host: str, port: int) -> None:
         listener = stack.enter_context(listen(host, port))
 
         environment = os.environ | {"TWOLOCUS_REDIS_URL": redis_url(settings)}
-        twolocus, descriptor = [sys.executable, "-P", "-m", "twolocus.service"], listener.fileno()
+        descriptor = listener.fileno()
         api = Child(
             "api",
-            [*twolocus, "api", "--host", host, "--descriptor", str(descriptor)],
+            [*TWOLOCUS, "api", "--host", host, "--descriptor", str(descriptor)],
             environment,
             [descriptor],
         )
-        worker = Child("worker", [*twolocus, "worker"], environment)
+        worker = Child("worker", [*TWOLOCUS, "worker"], environment)
         for child in (api, worker):
             children.append(child)
             stack.callback(child.stop, 3)
@@ -73,7 +77,10 @@ def serve(settings: Settings, host: str, port: int) -> None:
         stack.callback(worker.ask_to_stop)
 
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        print(f"Starting on {url}. The first start compiles the kernels, which takes a minute.", flush=True)
+        print(
+            f"Starting on {url}. The first start compiles the kernels, which takes a minute or two.",
+            flush=True,
+        )
         tasks, ready = TaskStore(redis, settings), False
         while not stopping.wait(0.2):
             for child in children:
@@ -81,6 +88,23 @@ def serve(settings: Settings, host: str, port: int) -> None:
             with suppress(RedisError):
                 if not ready and (ready := bool(tasks.worker_hosts())):
                     print(f"Ready. Try {url}/docs; Ctrl-C stops everything.", flush=True)
+
+
+@contextmanager
+def temporary_service() -> Iterator[str]:
+    """The URL of a service with a store of its own, which is gone afterwards."""
+    private = ("TWOLOCUS_REDIS_URL", "TWOLOCUS_API_KEYS", "TWOLOCUS_HOST")
+    environment = {name: value for name, value in os.environ.items() if name not in private}
+    with tempfile.TemporaryDirectory(prefix="twolocus-demo-") as directory:
+        command = [*TWOLOCUS, "serve", "--port", "0", "--data-dir", directory]
+        environment |= {"TWOLOCUS_LOG_LEVEL": "error"}
+        with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as service:
+            try:
+                if not (ready := next(filter(None, map(READY.match, service.stdout or ())), None)):
+                    raise StartError("The service did not start.")
+                yield ready[1]
+            finally:
+                service.terminate()
 
 
 @contextmanager

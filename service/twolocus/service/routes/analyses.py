@@ -10,6 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import create_model
 
 from twolocus.service.backend import Backend, Datasets, Jobs, Shared
+from twolocus.service.reports.artifacts import JobWithArtifacts
 from twolocus.service.routes.jobs import Wait, job_when_done
 from twolocus.service.routes.replies import ReadId, json_response
 from twolocus.service.webhooks import is_allowed
@@ -18,7 +19,7 @@ from twolocus.workers.errors import InputError, NotFoundError
 from twolocus.workers.packing import pack
 from twolocus.workers.queue.broker import publish
 from twolocus.workers.store.datasets import DatasetStore
-from twolocus.workers.store.jobs import Idempotency, JobStore, JobSummary, NewJob
+from twolocus.workers.store.jobs import Idempotency, JobStore, NewJob
 
 AnyAnalysis = Analysis[Any, Any, Any, Any]
 IdempotencyKey = Annotated[
@@ -39,7 +40,7 @@ def analysis_router(analysis: AnyAnalysis) -> APIRouter:
     result_name = analysis.result_type.__name__
     result_model = create_model(result_name, __base__=(Provenance, analysis.result_type))
     job_model = create_model(
-        result_name.replace("Result", "Job"), __base__=JobSummary, result=(result_model | None, None)
+        result_name.replace("Result", "Job"), __base__=JobWithArtifacts, result=(result_model | None, None)
     )
     examples: Any = {title: {"summary": title, "value": body} for title, body in analysis.examples.items()}
 

@@ -2,6 +2,8 @@
 
 import shutil
 import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,6 +27,7 @@ from twolocus.workers.tables.options import UploadOptions
 from twolocus.workers.tables.table import UploadedFile
 from twolocus.workers.tables.upload import read_in_own_process
 
+SCRATCH_PREFIX = "twolocus-upload-"
 READER_PROCESSES = anyio.CapacityLimiter(2)
 READER_DIED = f"The reader stopped: a file is damaged, or needs over {limits.READER_MEMORY_BYTES >> 30} GiB of memory, the limit."
 EXAMPLE_RECORDS = [
@@ -43,6 +46,14 @@ router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 class DatasetPage(ReplyModel):
     datasets: list[DatasetSummary]
     next_cursor: str | None = None
+
+
+def remove_abandoned_uploads() -> None:
+    """An API that was killed in mid-upload leaves genotypes in the temporary directory."""
+    for scratch in Path(tempfile.gettempdir()).glob(f"{SCRATCH_PREFIX}*"):
+        with suppress(OSError):
+            if scratch.stat().st_mtime < time.time() - 86_400:
+                shutil.rmtree(scratch)
 
 
 def _request_body() -> dict[str, Any]:
@@ -75,7 +86,7 @@ async def create_dataset(
 ) -> Response:
     """Upload one or more files, which join by sample id, or JSON records. Options may also be form fields."""
     await run_in_threadpool(datasets.require_room)
-    with tempfile.TemporaryDirectory(prefix="twolocus-upload-") as directory:
+    with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX) as directory:
         scratch = Path(directory)
         files, fields = await _receive(request, scratch)
         options = _options(in_query.model_dump() | fields)

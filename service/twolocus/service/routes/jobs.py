@@ -9,6 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from twolocus.service.backend import Jobs
+from twolocus.service.reports.artifacts import JobWithArtifacts, list_artifacts
 from twolocus.service.routes.replies import LATEST, Cursor, ExactId, Limit, ReadId, json_response
 from twolocus.workers.errors import NotFoundError
 from twolocus.workers.schema import AnyObject, ReplyModel
@@ -29,7 +30,7 @@ Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
 
-class Job(JobSummary):
+class Job(JobWithArtifacts):
     """A job of any kind. The route of its own kind gives the same, with the result typed."""
 
     result: AnyObject | None = None
@@ -59,10 +60,17 @@ async def job_when_done(
             break
         await asyncio.sleep(min(0.01 + waited / 20, 0.5, wait - waited))
         job = await run_in_threadpool(jobs.summary, job.id)
-    reply = job.model_dump(mode="json", exclude_none=True)
-    if job.status == "succeeded":
-        reply["result"] = msgspec.Raw(await run_in_threadpool(jobs.document, job, "result"))
-    return msgspec.json.encode(reply)
+    if job.status != "succeeded":
+        return job.model_dump_json(exclude_none=True).encode()
+    return await run_in_threadpool(_with_result, jobs, job)
+
+
+def _with_result(jobs: JobStore, job: JobSummary) -> bytes:
+    result = jobs.document(job, "result")
+    reply = JobWithArtifacts(**dict(job), artifacts=list_artifacts(job, result)).model_dump(
+        mode="json", exclude_none=True
+    )
+    return msgspec.json.encode(reply | {"result": msgspec.Raw(result)})
 
 
 @router.get("", response_model_exclude_none=True)

@@ -1,0 +1,1 @@
+"""A finished job as figures, tables and a report."""
