@@ -22,7 +22,7 @@ BODIES = [
     for seed in range(4)
 ]
 VICTIMS = {
-    "pool process": "spawn_main|billiard",
+    "pool process": "spawn_main",
     "worker": "service worker",
     "API": "service api",
     "Redis": "-server",

@@ -56,4 +56,5 @@ def test_every_example_runs(client):
                 reply.text,
             )
             if reply.status_code == 202:
-                assert client.finish(reply.json())["status"] == "succeeded"
+                job = client.finish(reply.json())
+                assert client.get(f"/v1/jobs/{job['id']}/artifacts/report.html").is_success, job

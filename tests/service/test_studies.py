@@ -114,6 +114,30 @@ def test_a_power_scan_agrees_with_the_power_route_and_with_itself(client):
         assert point["power_simulated"] == pytest.approx(point["power_analytic"], abs=0.05)
 
 
+def test_a_power_scan_says_when_empty_cells_undo_the_theory(client):
+    body = power_scan.EXAMPLE | {
+        "design": None,
+        "frequencies": [0.1],
+        "sample_sizes": [3000],
+        "alphas": [0.05],
+    }
+    result = client.analyse("power-scans", body)
+    [point] = result["curves"][0]["points"]
+    assert point["untested_count"] / 1000 == pytest.approx((1 - 0.1**4) ** 3000, abs=0.05)
+    assert {"untested_datasets", "simulation_disagrees"} <= {note["code"] for note in result["notes"]}
+
+
+def test_a_power_report_says_when_the_target_is_already_reached(client):
+    body = power_scan.EXAMPLE | {
+        "mode": "simulated",
+        "sample_sizes": [50_000],
+        "alphas": [0.05],
+        "target_power": 0.995,
+    }
+    job = client.finish(client.submit("power-scans", body))
+    assert "already has 99.5% power" in client.get(f"/v1/jobs/{job['id']}/artifacts/summary.txt").text
+
+
 @pytest.mark.parametrize(
     ("route", "body", "words"),
     [

@@ -11,7 +11,7 @@ from twolocus.engine.studies.sampling import Sampling, by_occupancy
 
 
 def simulated_p_values(study: Study, sample_size: int, datasets: range, seed: int = 0) -> Floats:
-    """Asymptotic p-values, with d.f. from each data set's occupied cells; 1 where that leaves none."""
+    """Asymptotic p-values, with d.f. from each data set's occupied cells; NaN where that leaves none."""
     cases = study.case_fraction and min(max(round(study.case_fraction * sample_size), 1), sample_size - 1)
     sampling = Sampling(study.model, study.population, sample_size, None if cases is None else int(cases))
     if study.model.link:
@@ -21,7 +21,7 @@ def simulated_p_values(study: Study, sample_size: int, datasets: range, seed: in
     overall = study.population.mean(study.model.means)
     oversampling = oversampling_of(cases / sample_size, overall) if cases else 1.0
 
-    p_values = np.ones(len(datasets))
+    p_values = np.full(len(datasets), np.nan)
     for occupied, members in by_occupancy(sizes):
         reduced, full = (spans.span(basis[occupied[sampling.frequencies > 0]]) for basis in study.bases)
         df, residual_df = full.shape[1] - reduced.shape[1], sample_size - full.shape[1]

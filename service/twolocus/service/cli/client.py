@@ -44,13 +44,16 @@ def run(
         body = dict(json.loads(request.read_bytes()))
     except (ValueError, TypeError) as error:
         raise typer.BadParameter(f"{request} is not a JSON object: {error}") from None
+    route = route.strip("/").removeprefix("v1/")
+    if (report or save) and (not wait or route in ("power", "conversions")):
+        raise typer.BadParameter("--report and --save need a job, and need to wait for it.")
     remote = Remote(url, key, as_json)
     if files:
         dataset = remote.upload(files, dict(text.partition("=")[::2] for text in option or []))
         body["dataset_id"] = dataset["id"]
         read = f"Read {dataset['sample_count']:,} samples and {dataset['column_count']:,} columns as {dataset['format']}."
         print(printable("\n".join([read, *(note["message"] for note in dataset["notes"])])), file=sys.stderr)
-    reply = remote.submit(quote(route.strip("/").removeprefix("v1/")), body)
+    reply = remote.submit(quote(route), body)
     if reply.status_code == 200:
         print(json.dumps(reply.json(), indent=None if as_json else 2))
     elif wait:

@@ -83,7 +83,3 @@ def shown(value: object) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
     return f"{value:,}" if isinstance(value, int) else str(value)
-
-
-def resampling_of(options: Options, how: str, otherwise: str) -> str:
-    return f"{how} ({options['replicates']:,} replicates)" if options.get("replicates") else otherwise

@@ -12,7 +12,7 @@ from pydantic import create_model
 from twolocus.service.backend import Backend, Datasets, Jobs, Shared
 from twolocus.service.reports.artifacts import JobWithArtifacts
 from twolocus.service.routes.jobs import Wait, job_when_done
-from twolocus.service.routes.replies import ReadId, json_response
+from twolocus.service.routes.replies import LATEST, ReadId, json_response
 from twolocus.service.webhooks import is_allowed
 from twolocus.workers.analyses.definition import Analysis, JobRequest, Provenance
 from twolocus.workers.errors import InputError, NotFoundError
@@ -89,6 +89,8 @@ def _submit(
         raise InputError(
             "This target is not on the operator's allow-list, TWOLOCUS_WEBHOOK_TARGETS.", "/webhook_url"
         )
+    if body.dataset_used() == LATEST:
+        body = body.model_copy(update={"dataset_id": datasets.newest_id()})
     dataset_id = body.dataset_used()
     try:
         stage = analysis.prepare(body, None if dataset_id is None else datasets.open(dataset_id))

@@ -150,9 +150,7 @@ def list_datasets(datasets: Datasets, limit: Limit = 50, cursor: Cursor = None) 
 
 @router.get("/{id}", response_model=DatasetDescription)
 def get_dataset(datasets: Datasets, dataset_id: ReadId) -> Response:
-    if dataset_id == LATEST:
-        dataset_id = next((newest.id for newest in datasets.page(None, 1)[0]), "")
-    return json_response(datasets.description(dataset_id))
+    return json_response(datasets.description(datasets.newest_id() if dataset_id == LATEST else dataset_id))
 
 
 @router.delete("/{id}", status_code=204)

@@ -81,6 +81,10 @@ class DatasetStore:
         summaries = [DatasetSummary.model_validate_json(summary) for summary in pipeline.execute() if summary]
         return summaries, f"{found[limit - 1][1]:.0f}" if len(found) > limit else None
 
+    def newest_id(self) -> str:
+        """Empty if there is none."""
+        return next((newest.id for newest in self.page(None, 1)[0]), "")
+
     def delete(self, dataset_id: str) -> None:
         record = key("dataset", self.summary(dataset_id).id)
         keys = (record, f"{record}:blocks", f"{record}:users", key("datasets", self._owner), UPLOADED)

@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from twolocus.service.reports import references
+from twolocus.service.reports.phrases import (
+    adjustment_of,
+    resampling_of,
+)
 from twolocus.service.reports.presentation import (
     Chart,
     Options,
     Presentation,
     Sheet,
     flat,
-    resampling_of,
     rows_of,
 )
 from twolocus.service.reports.style import WIDTH, series, short
@@ -28,8 +31,9 @@ HATCHES = ["", "////", "....", "\\\\\\\\", "xxxx"]
 
 def present(result: GenotypeClusteringResult, options: Options) -> Presentation:
     loci = " and ".join(locus.name for role in "abcdef" if (locus := getattr(result, role)))
+    spread = "values, with a bar at their mean" if result.genotypes[0].values else "mean and SD"
     caption = (
-        "A: each genotype's values, with a bar at their mean. B: each cluster's normal density, times its share of "
+        f"A: each genotype's {spread}. B: each cluster's normal density, times its share of "
         f"the samples. C: each genotype's membership probabilities. A † marks a stability below {LEAST_STABLE}."
     )
     summary = {"sample_size": "Samples", "mean": "Mean", "sd": "SD"}
@@ -84,7 +88,7 @@ def present(result: GenotypeClusteringResult, options: Options) -> Presentation:
 
 
 def _methods(result: GenotypeClusteringResult, options: Options, loci: str) -> str:
-    adjusted = f", adjusted for {', '.join(options['covariates'])}" if options.get("covariates") else ""
+    adjusted = adjustment_of(options)
     methods = f"The {len(result.genotypes)} genotypes of {loci} in {result.sample_size:,} samples were clustered by {result.trait_name}{adjusted}, with "
     calibrated = resampling_of(
         options, "permutation" if options["calibration"] == "permutation" else "a parametric bootstrap", ""
@@ -131,6 +135,8 @@ def _draw_panels(result: GenotypeClusteringResult, figure: "Figure") -> None:
         [handles[f"Cluster {cluster.cluster}"]] = values.plot(
             *points.T, linestyle="", markersize=3.5, alpha=0.7, markeredgewidth=0, **series(index)
         )
+        for place, genotype in (member for member in members if not member[1].values):
+            values.errorbar(genotype.mean, place, xerr=genotype.sd, **series(index))
         shares = np.array([genotype.memberships[index].probability for genotype in genotypes])
         bars.barh(
             places,

@@ -8,6 +8,11 @@ from scipy import special
 
 from twolocus.engine.proportions import exact_interval
 from twolocus.service.reports import references
+from twolocus.service.reports.phrases import (
+    adjustment_of,
+    percent,
+    status_of,
+)
 from twolocus.service.reports.presentation import Chart, Options, Presentation, Sheet, rows_of
 from twolocus.service.reports.style import COLOURS, WIDTH, legend, short
 from twolocus.service.reports.subjects.cell_plot import draw_cells
@@ -30,7 +35,7 @@ P_VALUE_METHODS = {
 
 def present(result: InteractionTestResult, options: Options) -> Presentation:
     assert result.b
-    loci, level = f"{result.a.name} and {result.b.name}", f"{options['confidence']:.0%}"
+    loci, level = f"{result.a.name} and {result.b.name}", percent(options["confidence"])
     binary = result.trait_type == "binary"
     measure = "Share affected in the sample" if binary else f"Mean of {result.trait_name}"
 
@@ -99,9 +104,9 @@ def present(result: InteractionTestResult, options: Options) -> Presentation:
         )
 
     test = result.tests[0]
-    adjusted = f", adjusted for {', '.join(options['covariates'])}" if options.get("covariates") else ""
+    adjusted = adjustment_of(options)
     methods = (
-        f"Interaction between {loci} was tested in {result.sample_size:,} samples by comparing a model with a term for "
+        f"{status_of(options)}Interaction between {loci} was tested in {result.sample_size:,} samples by comparing a model with a term for "
         f"every occupied genotype cell against one with both loci as factors{adjusted}, using "
         f"{f'binomial regression with the {result.link} link and a likelihood ratio' if binary else 'linear regression and an F statistic'}. "
     )

@@ -5,6 +5,11 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from twolocus.service.reports import references
+from twolocus.service.reports.phrases import (
+    percent,
+    resampling_of,
+    status_of,
+)
 from twolocus.service.reports.presentation import (
     Chart,
     Options,
@@ -12,7 +17,6 @@ from twolocus.service.reports.presentation import (
     Row,
     Sheet,
     flat,
-    resampling_of,
     rows_of,
 )
 from twolocus.service.reports.style import COLOURS, GREY, WIDTH, legend, series, short, with_interval
@@ -26,7 +30,7 @@ MODELS_DRAWN, MODELS_RANKED = 3, 15
 
 def present(result: PenetranceFitResult, options: Options) -> Presentation:
     level, loci = (
-        f"{options['confidence']:.0%}",
+        percent(options["confidence"]),
         " and ".join(locus.name for locus in (result.a, result.b) if locus),
     )
     charts = {
@@ -82,12 +86,18 @@ def present(result: PenetranceFitResult, options: Options) -> Presentation:
     if result.nested_tests:
         sheets["nested-tests"] = Sheet("Dominant against recessive.", rows_of(result.nested_tests))
     methods = (
-        f"The trait was analysed in {result.sample_size:,} samples by their genotypes at {loci}. We fitted "
+        f"{status_of(options)}The trait was analysed in {result.sample_size:,} samples by their genotypes at {loci}. We fitted "
         f"{len(result.models)} penetrance models (Sepúlveda et al. 2007) by maximum likelihood and ranked them by AIC, "
         "counting only the parameters that could be identified. The deviance of each against the saturated table was "
         f"tested {resampling_of(options, 'by a parametric bootstrap', 'against the χ² distribution')}. "
         f"Intervals are {level} profile-likelihood intervals."
     )
+    if any(model.fixed_parameters for model in result.models):
+        methods += " The masking allele's penetrance was fixed at 1 " + (
+            "in recessive models."
+            if options["full_masking"]
+            else "where a locus showed under three genotypes."
+        )
     if result.nested_tests:
         methods += (
             " Dominant action was tested against recessive action by likelihood ratio, with a null distribution that "

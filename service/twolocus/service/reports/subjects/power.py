@@ -3,10 +3,16 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
+from twolocus.engine.effects.parameterizations import INTERACTION_EFFECTS
 from twolocus.service.reports import references
+from twolocus.service.reports.phrases import (
+    full_truth_of,
+    listed,
+    percent,
+)
 from twolocus.service.reports.presentation import Chart, Options, Presentation, Sheet, flat, rows_of
-from twolocus.service.reports.style import GREY, legend, series, with_interval
-from twolocus.service.reports.subjects.studies import INTERVALS, truth_of, with_limits
+from twolocus.service.reports.style import GREY, WIDTH, legend, series, with_interval
+from twolocus.service.reports.subjects.studies import INTERVALS, with_limits
 from twolocus.workers.analyses.studies.power_scan import PowerCurve, PowerScanResult
 
 if TYPE_CHECKING:
@@ -22,25 +28,14 @@ AXES = {
 
 
 def present(result: PowerScanResult, options: Options) -> Presentation:
-    target, tested = f"{result.target_power:.0%} power", ", ".join(result.test)
-    sizes = [
-        curve.sample_size_for_target or curve.sample_size_for_target_simulated for curve in result.curves
-    ]
-    if reached := sorted(filter(None, sizes)):
-        needed = (
-            f"{reached[0]:,} samples"
-            if reached[0] == reached[-1]
-            else f"{reached[0]:,} to {reached[-1]:,} samples, depending on the setting"
-        )
-        finding = f"A test of {tested} reaches {target} with {needed}."
-        finding += f" For {len(sizes) - len(reached)} of the settings no sample size was found." * (
-            len(reached) < len(sizes)
-        )
-    else:
-        finding = f"No sample size was found at which a test of {tested} reaches {target}."
-    if any(point.sparse for curve in result.curves for point in curve.points):
-        finding += " At the points marked sparse some genotypes are rare, and a test that holds its level may have less power."
-
+    target = f"{percent(result.target_power)} power"
+    fractions = [curve.case_fraction for curve in result.curves if curve.case_fraction]
+    sampling = (
+        f"cases and controls, at a case fraction of {listed(fractions)},"
+        if fractions
+        else "unselected samples"
+    )
+    finding = _finding(result, f"{_test_name(result)} at alpha {listed(options['alphas'])}")
     setting = {name: heading.capitalize() for name, heading in AXES.items()}
     needs = {
         "df": "d.f.",
@@ -49,7 +44,9 @@ def present(result: PowerScanResult, options: Options) -> Presentation:
     }
     powers = {"sample_size": "Samples", "power_analytic": "Analytic", "power_simulated": "Simulated"}
     powers |= {"power_simulated_lower": "Lower", "power_simulated_upper": "Upper", "sparse": "Sparse"}
-    test = "likelihood-ratio test" if result.trait_type == "binary" else "F test"
+    if any(point.untested_count for curve in result.curves for point in curve.points):
+        powers["untested_count"] = "Untested"
+    test = "likelihood-ratio test" if result.trait_type == "binary" else "variance-ratio (F) test"
     ways = ["from its noncentral distribution (see Walters et al. 2014)"] * (options["mode"] != "simulated")
     ways += (
         [f"as the share of {result.dataset_count:,} simulated data sets in which it rejected"]
@@ -76,10 +73,54 @@ def present(result: PowerScanResult, options: Options) -> Presentation:
                 setting | powers,
             ),
         },
-        f"The power of the {test} of {tested} under {truth_of(options)} was found {' and '.join(ways)}.",
+        f"We planned for {sampling} under {full_truth_of(options)}. The power of the {_test_name(result)}, a {test} with effects in the "
+        f"{options['parameterization']} parameterisation, at alpha {listed(options['alphas'])}, was found {' and '.join(ways)}.",
         [references.EPI2LOC],
         result.notes,
     )
+
+
+def _test_name(result: PowerScanResult) -> str:
+    what = "interaction" if tuple(result.test) == INTERACTION_EFFECTS else ", ".join(result.test)
+    return f"{result.curves[0].df}-d.f. test of {what}"
+
+
+def _finding(result: PowerScanResult, test: str) -> str:
+    target = f"{percent(result.target_power)} power"
+    sizes = sorted(
+        filter(None, (c.sample_size_for_target or c.sample_size_for_target_simulated for c in result.curves))
+    )
+    others = [
+        c.points[0]
+        for c in result.curves
+        if not (c.sample_size_for_target or c.sample_size_for_target_simulated)
+    ]
+    already = [point for point in others if (point.power_simulated or 0) >= result.target_power]
+    outcomes = []
+    if sizes:
+        span = (
+            f"{sizes[0]:,} samples"
+            if sizes[0] == sizes[-1]
+            else f"{sizes[0]:,} to {sizes[-1]:,} samples, depending on the setting"
+        )
+        outcomes.append((len(sizes), f"reaches {target} with {span}"))
+    if already:
+        outcomes.append(
+            (len(already), f"already has {target} with {already[0].sample_size:,} samples, the fewest tried")
+        )
+    if len(already) < len(others):
+        outcomes.append((len(others) - len(already), f"does not reach {target} with the sample sizes tried"))
+    total = len(result.curves)
+    finding = (
+        f"The {test} "
+        + "; it ".join(
+            words + f" (in {count} of {total} settings)" * (count < total) for count, words in outcomes
+        )
+        + "."
+    )
+    if any(point.sparse for curve in result.curves for point in curve.points):
+        finding += " At the points marked sparse some genotypes are rare, and a real analysis may have far less power."
+    return finding
 
 
 def _draw_curves(result: PowerScanResult, figure: "Figure") -> None:
@@ -108,4 +149,8 @@ def _draw_curves(result: PowerScanResult, figure: "Figure") -> None:
         axes.set_xscale("log")
         axes.xaxis.set_minor_formatter("")
     axes.xaxis.set_major_formatter("{x:,.0f}")
-    legend(figure, handles)
+    if len(varying) > 1:
+        figure.set_size_inches(WIDTH, 3.6 + 0.1 * len(handles))
+        figure.legend(handles.values(), handles, loc="outside lower center", ncols=2, fontsize=7.5)
+    else:
+        legend(figure, handles)

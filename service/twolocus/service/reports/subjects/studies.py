@@ -7,6 +7,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from twolocus.service.reports import references
+from twolocus.service.reports.phrases import (
+    full_truth_of,
+    resampling_of,
+    truth_of,
+)
 from twolocus.service.reports.presentation import (
     Chart,
     Options,
@@ -14,7 +19,6 @@ from twolocus.service.reports.presentation import (
     Row,
     Sheet,
     flat,
-    resampling_of,
     rows_of,
 )
 from twolocus.service.reports.style import WIDTH, legend, series, with_interval
@@ -31,15 +35,6 @@ METHODS = {"mixture": "the mixture", "rpm": "RPM"}
 INTERVALS = "Intervals are 95% Monte Carlo intervals."
 
 
-def truth_of(options: Options) -> str:
-    model = options["model"]
-    return (
-        f"the {model['name']} model"
-        if "name" in model
-        else f"a model given as {model['form'].replace('_', ' ')}"
-    )
-
-
 def with_limits(figures: object, name: str) -> tuple[float, float, float]:
     value = getattr(figures, name)
     lower, upper = (getattr(figures, f"{name}_{side}") for side in ("lower", "upper"))
@@ -51,6 +46,10 @@ def present_simulation(result: SimulationResult, options: Options) -> Presentati
     points = {(cell.a, cell.b): with_limits(cell, "mean") for cell in result.cells}
     loci = [(f"Copies of allele 2 at {locus}", list("012")) for locus in "AB"]
     sets = f"{result.dataset_count:,} data set{'s' * (result.dataset_count > 1)} of {result.sample_size:,} samples"
+    sets += (
+        f" ({options['cases']:,} cases and {options['controls']:,} controls)" if "cases" in options else ""
+    )
+    errors = f" and {options['errors']} errors" * (result.trait_type != "binary")
     headings = {
         "a": "A",
         "b": "B",
@@ -75,7 +74,7 @@ def present_simulation(result: SimulationResult, options: Options) -> Presentati
                 headings | {"mean_lower": "Lower", "mean_upper": "Upper"},
             )
         },
-        f"We simulated {sets} with a {result.trait_type} trait from {truth_of(options)} (see Walters et al. 2014), with "
+        f"We simulated {sets} with a {result.trait_type} trait{errors} (see Walters et al. 2014) from {full_truth_of(options)}, with "
         f"{result.noise_markers:,} unlinked markers of no effect, and calls missing at random at the rate {options['missing_rate']:g}.",
         [references.EPI2LOC],
         result.notes,
@@ -89,7 +88,15 @@ def present_acceptance(result: AcceptanceStudyResult, options: Options) -> Prese
 
     last = result.points[-1]
     best = max(last.models, key=lambda model: model.ranked_first)
-    accepted = ", ".join(f"{model.name} in {model.accepted:.0%}" for model in last.models[:MOST_MODELS])
+    leading = [last.models[index] for index in _leading_models(result)]
+    accepted = ", ".join(
+        f"{m.name} in {m.accepted:.0%}" + " (not always tested)" * bool(m.untested_count) for m in leading
+    )
+    held = f", whose own fit kept {' and '.join(result.fixed_parameters)} fixed" * bool(
+        result.fixed_parameters
+    )
+    remarks = INTERVALS + f" The {MOST_MODELS} leading models are drawn." * (len(leading) < len(last.models))
+    remarks += f" The first {MOST_PANELS} panels are drawn." * (len(_panels(result)[1]) > MOST_PANELS)
     finding = (
         f"With data from {truth_of(options)} at {_spelled(_setting(last))}, the test of fit accepts {accepted} of the data "
         f"sets. {best.name} ranks first most often, in {best.ranked_first:.0%}."
@@ -99,21 +106,23 @@ def present_acceptance(result: AcceptanceStudyResult, options: Options) -> Prese
         "accepted": "Accepted",
     }
     headings |= {"accepted_lower": "Lower", "accepted_upper": "Upper", "ranked_first": "Ranked first"}
+    if any(model.untested_count for point in result.points for model in point.models):
+        headings["untested_count"] = "Untested"
     return Presentation(
         "Which models do the data accept?",
         finding,
         {
             "acceptance": Chart(
-                f"How often each model passes its test of fit. {INTERVALS}",
+                f"How often each model passes its test of fit. {remarks}",
                 partial(_draw_shares, result, "accepted"),
             ),
             "ranked-first": Chart(
-                f"How often each model has the best AIC. {INTERVALS}",
+                f"How often each model has the best AIC. {remarks}",
                 partial(_draw_shares, result, "ranked_first"),
             ),
         },
         {"acceptance": Sheet("Shares of the data sets.", rows, headings)},
-        f"At each of {len(result.points):,} settings we simulated {result.dataset_count:,} data sets from {truth_of(options)}, "
+        f"At each of {len(result.points):,} settings we simulated {result.dataset_count:,} data sets from {full_truth_of(options)}{held}, "
         f"fitted {len(last.models)} penetrance models to each (Sepúlveda et al. 2007), ranked them by AIC, and tested their "
         f"deviances at the level {options['alpha']:g} {resampling_of(options, 'by a parametric bootstrap', 'against the χ² distribution')}.",
         [references.PENETRANCE],
@@ -132,7 +141,19 @@ def _spelled(setting: Row) -> str:
     )
 
 
-def _draw_shares(result: AcceptanceStudyResult, share: str, figure: "Figure") -> None:
+def _leading_models(result: AcceptanceStudyResult) -> list[int]:
+    """The control, and the models that most often rank first or pass."""
+
+    def standing(index: int) -> tuple[bool, float, float]:
+        fits = [point.models[index] for point in result.points]
+        return fits[0].control, max(fit.ranked_first for fit in fits), sum(fit.accepted for fit in fits)
+
+    return sorted(sorted(range(len(result.points[0].models)), key=standing, reverse=True)[:MOST_MODELS])
+
+
+def _panels(
+    result: AcceptanceStudyResult,
+) -> tuple[list[str], dict[str, list[tuple[float, AcceptancePoint]]]]:
     """The setting with the most values runs along x, with those swept together with it. The others make panels."""
     settings = list(map(_setting, result.points))
     columns = {name: [setting[name] for setting in settings] for name in settings[0]}
@@ -143,22 +164,28 @@ def _draw_shares(result: AcceptanceStudyResult, share: str, figure: "Figure") ->
         panels[_spelled({name: value for name, value in setting.items() if name not in together})].append(
             (setting[along], point)
         )
+    return together, panels
+
+
+def _draw_shares(result: AcceptanceStudyResult, share: str, figure: "Figure") -> None:
+    together, panels = _panels(result)
     count = min(len(panels), MOST_PANELS)
     figure.set_size_inches(WIDTH, 0.8 + 2.6 * math.ceil(count / 2))
     handles = {}
     for number, (title, points) in enumerate(list(panels.items())[:count], 1):
         axes = figure.add_subplot(math.ceil(count / 2), min(count, 2), number)
         points.sort(key=lambda pair: pair[0])
-        for index, model in enumerate(points[0][1].models[:MOST_MODELS]):
+        for index, place in enumerate(_leading_models(result)):
+            model = points[0][1].models[place]
             style: Any = series(index) | {"linestyle": "--" if model.control else "-"}
             xs = [x for x, _ in points] if len(points) > 1 else [index]
-            shares = [with_limits(point.models[index], share) for _, point in points]
+            shares = [with_limits(point.models[place], share) for _, point in points]
             handles[model.name + " (control)" * model.control] = with_interval(axes, xs, shares, **style)
         axes.set(ylim=(-0.03, 1.03), title=title, ylabel=f"Share {share.replace('_', ' ')}")
         if len(points) > 1:
             axes.set_xlabel(" = ".join(together).replace("sample_size", "Samples"))
         else:
-            axes.set(xticks=[], xlabel=_spelled({along: points[0][0]}))
+            axes.set(xticks=[], xlabel=_spelled(dict.fromkeys(together, points[0][0])))
     legend(figure, handles)
 
 
@@ -189,6 +216,9 @@ def present_recovery(result: ClusteringStudyResult, options: Options) -> Present
         f"{METHODS[m.name]} finds an effect in {m.power:.0%} of data sets, and the exact partition in {m.recovery:.0%}"
         for m in result.methods
     )
+    choices = f" The mixture's calibration was {options['calibration']}." * ("mixture" in options["methods"])
+    if "rpm" in options["methods"]:
+        choices += f" RPM was tested by permutation, and merged cells by {options['comparison']} at {options.get('comparison_alpha', options['alpha']):g}."
     pooled = ", with first steps judged against replicates pooled across data sets" * options["pooled_null"]
     return Presentation(
         "Power and recovery of genotype clustering",
@@ -206,9 +236,9 @@ def present_recovery(result: ClusteringStudyResult, options: Options) -> Present
                 {"a": "A", "b": "B", "mean": "Mean", "sd": "SD", "cluster": "Cluster"},
             ),
         },
-        f"We simulated {result.dataset_count:,} data sets of {result.sample_size:,} samples from {truth_of(options)} with "
+        f"We simulated {result.dataset_count:,} data sets of {result.sample_size:,} samples from {full_truth_of(options)}, with "
         f"{options['errors']} errors, following Li et al. (2010). Each was clustered at the level {options['alpha']:g} with "
-        f"{result.replicates:,} replicates a test{pooled}, and the partition found was compared with the true one.",
+        f"{result.replicates:,} replicates a test{pooled}, and the partition found was compared with the true one.{choices}",
         [references.MIXTURE, *[references.RPM] * ("rpm" in options["methods"])],
         result.notes,
     )

@@ -162,7 +162,10 @@ def _values(trait: GroupedTrait, group: int) -> list[TraitValue]:
 
 
 def _summary(clustering: Clustering) -> str:
-    genotypes, count = f"{len(clustering.groups)} genotypes", len(clustering.clusters)
+    genotypes, count = (
+        f"{len(clustering.groups)} genotypes",
+        len({group.cluster for group in clustering.groups}),
+    )
     evidence = "not tested" if clustering.p_value is None else f"p = {clustering.p_value:.2g}"
     if clustering.steps and not clustering.steps[0].accepted:
         return f"These data do not show that the trait differs among the {genotypes} ({evidence})."

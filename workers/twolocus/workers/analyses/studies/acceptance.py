@@ -206,6 +206,9 @@ def combine(plan: Plan, parts: Iterator[Sums]) -> AcceptanceStudyResult:
         for point, sums in zip(plan.points, plan.schedule.add_up(parts), strict=True)
     ]
     notes = request.model.assumptions(first.sampling.model, first.sampling.population)
+    if any(model.untested_count for point in points for model in point.models):
+        message = "Some data sets left a model no degrees of freedom. It could not be tested there, and counts as accepted."
+        notes.append(ResultNote(code="untested_datasets", message=message))
     return AcceptanceStudyResult(
         dataset_count=count, fixed_parameters=list(first.fixed), points=points, notes=notes
     )

@@ -49,6 +49,8 @@ class PowerPoint(ReplyModel):
     """With its 95% Monte Carlo interval."""
     power_simulated_lower: float | None = None
     power_simulated_upper: float | None = None
+    untested_count: int | None = None
+    """Simulated data sets whose empty cells left the test no degrees of freedom. They count as not rejected."""
     sparse: bool
     """Some cell expects under 10 affected, unaffected or samples, so large-sample theory may be off."""
 
@@ -130,6 +132,10 @@ def prepare(request: PowerScanRequest, _: Dataset | None) -> Stage[Plan]:
             settings += [
                 Setting(study if f == 1 else study.scaled(f), f, frequency) for f in request.effect_factors
             ]
+    for study in (setting.study for setting in settings):
+        with blaming("/model"):
+            if study.fewest_expected(1) == 0 and study.method == "expected_information":
+                raise NoAnswerError("The expected information is not defined where a penetrance is 0 or 1.")
     schedule = None
     if request.mode != "analytic":
         seconds = 1e-4 if study.model.link else 5e-6
@@ -140,11 +146,12 @@ def prepare(request: PowerScanRequest, _: Dataset | None) -> Stage[Plan]:
 
 def run_chunk(plan: Plan, index: int) -> Sums:
     def rejections(point: int, datasets: range) -> Floats:
+        """Those at each alpha, and then the data sets with no test."""
         setting, size = divmod(point, len(plan.sample_sizes))
         p_values = simulated_p_values(
             plan.settings[setting].study, plan.sample_sizes[size], datasets, plan.request.seed
         )
-        return np.asarray((p_values[:, None] <= plan.request.alphas).sum(axis=0))
+        return np.append((p_values[:, None] <= plan.request.alphas).sum(axis=0), np.isnan(p_values).sum())
 
     assert plan.schedule
     return plan.schedule.run(index, rejections)
@@ -152,20 +159,33 @@ def run_chunk(plan: Plan, index: int) -> Sums:
 
 def combine(plan: Plan, parts: Iterator[Sums]) -> PowerScanResult:
     request, first = plan.request, plan.settings[0].study
-    shape = len(plan.settings), len(plan.sample_sizes), len(request.alphas)
+    shape = len(plan.settings), len(plan.sample_sizes), len(request.alphas) + 1
     rejections = plan.schedule.add_up(parts).reshape(shape) if plan.schedule else None
+    curves = [
+        _curve(plan, setting, alpha, None if rejections is None else rejections[row][:, [column, -1]])
+        for row, setting in enumerate(plan.settings)
+        for column, alpha in enumerate(request.alphas)
+    ]
     return PowerScanResult(
         trait_type="binary" if first.model.link else "quantitative",
         test=list(first.tested),
         target_power=request.target_power,
         dataset_count=request.dataset_count if plan.schedule else None,
-        curves=[
-            _curve(plan, setting, alpha, None if rejections is None else rejections[row, :, column])
-            for row, setting in enumerate(plan.settings)
-            for column, alpha in enumerate(request.alphas)
-        ],
-        notes=plan.notes,
+        curves=curves,
+        notes=[*plan.notes, *_warnings([point for curve in curves for point in curve.points])],
     )
+
+
+def _warnings(points: list[PowerPoint]) -> Iterator[ResultNote]:
+    if any(point.untested_count for point in points):
+        message = (
+            "In some data sets, empty cells left the test no degrees of freedom, and they count as not rejected. "
+            "A smaller full_model needs fewer cells."
+        )
+        yield ResultNote(code="untested_datasets", message=message)
+    if any((point.power_analytic or 0) > (point.power_simulated_upper or 1) + 0.05 for point in points):
+        message = "Simulated power is well below analytic power at some points, so the analytic sample size may be too small."
+        yield ResultNote(code="simulation_disagrees", message=message)
 
 
 def _curve(plan: Plan, setting: Setting, alpha: float, rejections: Floats | None) -> PowerCurve:
@@ -178,11 +198,12 @@ def _curve(plan: Plan, setting: Setting, alpha: float, rejections: Floats | None
         PowerPoint(
             sample_size=size,
             power_analytic=study.power(size, alpha) if analytic else None,
+            untested_count=None if rejections is None else round(rejections[index, 1]),
             sparse=study.fewest_expected(size) < FEWEST_EXPECTED,
             **(
                 {}
                 if rejections is None
-                else proportion("power_simulated", rejections[index], request.dataset_count)
+                else proportion("power_simulated", rejections[index, 0], request.dataset_count)
             ),
         )
         for index, size in enumerate(plan.sample_sizes)

@@ -28,6 +28,9 @@ from twolocus.workers.tables.dataset import Dataset
 
 VALUES_PER_CHUNK = 2_000_000
 DATASETS_PER_CHUNK = 2000
+SELECTED = ResultNote(
+    code="case_control", message="Cases and controls were selected, so a share affected is not a penetrance."
+)
 
 
 class SimulationRequest(StudyRequest, WithErrors):
@@ -141,7 +144,7 @@ def prepare(request: SimulationRequest, dataset: Dataset | None) -> Stage[Plan]:
         request.model_dump(include={"dataset_count", "noise_markers"})
         | account
         | {"sample_size": size, "trait_type": "binary" if model.link else "quantitative", "cells": []}
-        | {"notes": request.model.assumptions(model, population)}
+        | {"notes": [*request.model.assumptions(model, population), *[SELECTED] * bool(request.cases)]}
     )
     simulation = Simulation(
         sampling, request.seed, request.noise_markers, request.missing_rate, request.cross, cells
