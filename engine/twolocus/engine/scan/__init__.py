@@ -1,0 +1,1 @@
+"""Testing every pair of many markers. Start at `analysis.scan_pairs`."""

@@ -1,0 +1,220 @@
+"""A binary trait with covariates. An exact fit passes over every sample many times, so a bound comes first.
+
+Both models' gains in deviance are measured from the fit of the covariates alone, whose chances are m and
+whose weights are w = m(1 - m). The likelihood ratio is at most an upper bound on the full model's gain, less a
+lower bound on the reduced model's.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from twolocus.engine.arrays import Floats
+from twolocus.engine.compiled import inner
+from twolocus.engine.scan.bits import Words, list_shared
+from twolocus.engine.scan.blocks import Block
+from twolocus.engine.scan.equations import RANK_TOLERANCE, assemble, factor, newton_step, rank, solve
+from twolocus.engine.scan.logistic import (
+    AFFECTED,
+    COVARIATES,
+    OFFSET,
+    WEIGHT,
+    Regression,
+    factor_information,
+    likelihood_ratio,
+    regression,
+)
+from twolocus.engine.scan.models import Models
+from twolocus.engine.scan.null import fit_logistic
+from twolocus.engine.scan.records import Records, could_matter, keep
+from twolocus.engine.scan.sums import Margins, Summands, margins, sum_pair, summands
+from twolocus.engine.scan.tails import chi_square_score
+
+LIGHT_CELL = 5.0
+"""In a cell of less weight, a Newton step could well carry a chance past 0 or 1."""
+
+SETTLED = 1e-9
+"""A sample that the covariates predict this well adds nothing to either deviance."""
+
+
+class Baseline(NamedTuple):
+    affected: Floats
+    predictors: Floats
+    chances: Floats
+    reach: float
+    """The greatest length of a sample's covariates."""
+    covariate_rank: int
+    """Among the samples that are not settled."""
+
+
+def scan_adjusted(
+    planes: Words, outcomes: Floats, covariates: Floats, block: Block, models: Models, records: Records
+) -> None:
+    size, width = covariates.shape
+    fit = regression(size, width)
+    for outcome, affected in enumerate(outcomes):
+        predictors = fit_logistic(covariates, affected, np.zeros(size, dtype=np.int64), np.zeros(width))
+        chances = special.expit(predictors)
+        open_ = np.abs(affected - chances) > SETTLED
+        weights = open_ * chances * special.expit(-predictors)
+        data = summands(planes, weights, covariates, open_ * (affected - chances)[None])
+        reach = float(np.linalg.norm(covariates[open_], axis=1).max(initial=0.0))
+        terms = np.column_stack([open_, covariates * open_[:, None]])
+        baseline = Baseline(affected, predictors, chances, reach, int(np.linalg.matrix_rank(terms)) - 1)
+        rows = margins(planes, range(block.row_start, block.row_stop), data)
+        for tile in block.tiles():
+            _scan_tile(planes, rows, margins(planes, tile, data), data, baseline, outcome, fit, models, records)
+
+
+@inner
+def _scan_tile(
+    planes: Words,
+    rows: Margins,
+    columns: Margins,
+    data: Summands,
+    baseline: Baseline,
+    outcome: int,
+    fit: Regression,
+    models: Models,
+    records: Records,
+) -> None:
+    width = len(data.products)
+    reduced, full = width + models.reduced, width + len(models.basis)
+    for a in range(rows.first, rows.first + len(rows.sums)):
+        for b in range(max(a + 1, columns.first), columns.first + len(columns.sums)):
+            sum_pair(planes, a, b, rows, columns, data)
+            assemble(fit.matrix, data.products, data.cells, models.basis)
+            factor(fit.matrix, full, RANK_TOLERANCE * len(data.values))
+            occupied = _occupied(planes[a], planes[b])
+            df = models.dfs[occupied]
+            confounded = rank(fit.matrix, full) != baseline.covariate_rank + models.ranks[occupied]
+            bound = -_least_gain(data, baseline.reach, fit, models.basis[: models.reduced], occupied)
+            bound += _greatest_gain(planes[a], planes[b], data, baseline, fit)
+            if confounded:
+                _arrange(planes[a], planes[b], data, baseline, fit)
+                factor_information(fit, models.basis, RANK_TOLERANCE)
+                df = rank(fit.matrix, full) - rank(fit.matrix, reduced)
+            if df == 0:
+                records.untestable[0] += 1
+            elif could_matter(records, outcome, a, b, df, bound):
+                _arrange(planes[a], planes[b], data, baseline, fit)
+                statistic = likelihood_ratio(fit, models)
+                keep(records, outcome, a, b, chi_square_score(statistic, df), statistic, df, np.int64(0))
+
+
+@inner
+def _occupied(one: Words, other: Words) -> int:
+    occupied = 0
+    for cell in range(9):
+        for word in range(one.shape[1]):
+            if one[cell // 3, word] & other[cell % 3, word]:
+                occupied |= 1 << cell
+                break
+    return occupied
+
+
+@inner
+def _arrange(one: Words, other: Words, data: Summands, baseline: Baseline, fit: Regression) -> None:
+    """Copy the pair's samples into the regression, cell by cell, each with a weight of 1."""
+    for cell in range(9):
+        fit.starts[cell + 1] = list_shared(one[cell // 3], other[cell % 3], data.samples, fit.starts[cell])
+    for row in range(fit.starts[9]):
+        sample = data.samples[row]
+        fit.rows[AFFECTED, row], fit.rows[WEIGHT, row] = baseline.affected[sample], 1.0
+        fit.rows[OFFSET, row] = baseline.predictors[sample]
+        for covariate in range(len(fit.products)):
+            fit.rows[COVARIATES + covariate, row] = data.covariates[sample, covariate]
+
+
+@inner
+def _least_gain(data: Summands, reach: float, fit: Regression, basis: Floats, occupied: int) -> float:
+    """A move of t in the log odds changes a weight by a factor of at most exp|t|.
+
+    So if Newton's step promises Q and moves no sample by more than T, a part of it gains Q / (1 + T/3).
+    """
+    width = len(data.products)
+    for covariate in range(width):
+        fit.step[covariate] = data.products[covariate, width]
+    promised, longest = newton_step(fit.matrix, basis, width, data.cells, fit.step, fit.shifts), 0.0
+    for cell in range(9):
+        if occupied >> cell & 1:
+            longest = max(longest, abs(fit.shifts[cell]))
+    return promised / (1 + (longest + reach * _length(fit.step, width)) / 3)
+
+
+@inner
+def _greatest_gain(one: Words, other: Words, data: Summands, baseline: Baseline, fit: Regression) -> float:
+    """By duality, any chances that match the saturated model's sufficient statistics bound its gain.
+
+    The bound is twice their Kullback-Leibler divergence from m. In a heavy cell they are m + wt, with t
+    Newton's step, and each adds at most wt²(3 - |t|)/(3 - 2|t|) as long as |t| <= 1.
+    """
+    width, cells, within, slopes = len(data.products), data.cells, fit.matrix, fit.step
+    for row in range(width):
+        slopes[row] = data.products[row, width]
+        for column in range(row + 1):
+            within[row, column] = data.products[row, column]
+    bound = 0.0
+    for cell in range(9):
+        weight, score = cells[cell, 0], cells[cell, 1 + width]
+        if weight < LIGHT_CELL:
+            count = list_shared(one[cell // 3], other[cell % 3], data.samples, np.int64(0))
+            bound += _light_cell(count, score, data, baseline.chances, within, slopes)
+            continue
+        for row in range(width):
+            mean = cells[cell, 1 + row] / weight
+            slopes[row] -= score * mean
+            for column in range(row + 1):
+                within[row, column] -= mean * cells[cell, 1 + column]
+    factor(within, width, RANK_TOLERANCE * len(data.values))
+    of_slopes, unmet = solve(within, width, slopes)
+    if unmet > 1e-9:
+        return math.inf
+    spread = baseline.reach * _length(slopes, width)
+    for cell in range(9):
+        weight, score = cells[cell, 0], cells[cell, 1 + width]
+        if weight >= LIGHT_CELL:
+            shift = score
+            for row in range(width):
+                shift -= cells[cell, 1 + row] * slopes[row]
+            longest = abs(shift) / weight + spread
+            if longest > 1:
+                return math.inf
+            bound += score * score / weight * (3 - longest) / (3 - 2 * longest)
+    return bound + 2 * of_slopes
+
+
+@inner
+def _light_cell(
+    count: int, score: float, data: Summands, chances: Floats, within: Floats, slopes: Floats
+) -> float:
+    """Each listed sample moves the same share of its way to 1, or to 0, and leaves the slopes' equations."""
+    room = bound = 0.0
+    for index in range(count):
+        sample = data.samples[index]
+        if data.values[sample, 0] > 0:
+            room += 1 - chances[sample] if score > 0 else chances[sample]
+    for index in range(count):
+        sample = data.samples[index]
+        if data.values[sample, 0] > 0:
+            away = 1 - chances[sample] if score > 0 else chances[sample]
+            share, near = abs(score) / room, 1 - away
+            move = share * away
+            bound += move * share * (3 - share) / (3 - 2 * share)
+            bound += move * move * (3 * near + move) / (near * (3 * near + 2 * move))
+            for row in range(len(data.products)):
+                value = data.covariates[sample, row]
+                slopes[row] -= math.copysign(move, score) * value
+                for column in range(row + 1):
+                    within[row, column] -= value * data.values[sample, 1 + column]
+    return bound
+
+
+@inner
+def _length(vector: Floats, size: int) -> float:
+    squares = 0.0
+    for index in range(size):
+        squares += vector[index] * vector[index]
+    return math.sqrt(squares)

@@ -1,0 +1,71 @@
+"""Genotypes as sets of samples, one bit a sample, and the instructions that work on them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, cast
+
+import numpy as np
+from numba import extending, types
+from numpy.typing import NDArray
+
+from twolocus.engine.arrays import Flags, Ints
+from twolocus.engine.compiled import inner
+
+Words = NDArray[np.uint64]
+Calls = NDArray[np.integer[Any]]
+
+UNCALLED = 3
+"""A marker has four planes: the samples with 0, 1 and 2 copies of allele 2, and those without a call."""
+
+WORD_GROUP = 4
+"""A plane is padded to a multiple of this many words, which the counting loop takes at once."""
+
+
+def pack_flags(flags: Flags) -> Words:
+    """Along the last axis."""
+    octets = np.packbits(flags, axis=-1, bitorder="little")
+    padded = np.zeros((*octets.shape[:-1], octets.shape[-1] + -octets.shape[-1] % (8 * WORD_GROUP)), np.uint8)
+    padded[..., : octets.shape[-1]] = octets
+    return padded.view("<u8")
+
+
+def pack_markers(markers: Sequence[Calls] | Calls) -> Words:
+    """Markers by planes by words. A negative call is a missing one."""
+    genotypes = np.arange(3, dtype=np.int8)[:, None]
+    return np.array([pack_flags(np.vstack([calls == genotypes, calls < 0])) for calls in markers])
+
+
+def unpack_planes(planes: Words, size: int) -> Flags:
+    octets = np.ascontiguousarray(planes).view(np.uint8)
+    return np.unpackbits(octets, axis=-1, count=size, bitorder="little").view(np.bool_)
+
+
+def set_sizes(words: Words) -> Ints:
+    return np.asarray(np.bitwise_count(words).sum(axis=-1, dtype=np.int64))
+
+
+def _popcount(_context: Any, _word: Any) -> Any:
+    return types.int64(types.uint64), lambda _c, builder, _s, words: builder.ctpop(*words)
+
+
+def _loose_sum(_context: Any, _total: Any, _term: Any) -> Any:
+    signature = types.float64(types.float64, types.float64)
+    return signature, lambda _c, builder, _s, terms: builder.fadd(*terms, flags=("reassoc", "contract"))
+
+
+# LLVM turns these into the widest instructions that the processor has.
+popcount = cast(Callable[[Any], int], extending.intrinsic(_popcount))
+loose_sum = cast(Callable[[float, float], float], extending.intrinsic(_loose_sum))
+"""An addition whose order is free, so that a loop of them can be vectorised."""
+
+
+@inner
+def list_shared(one: Words, other: Words, samples: Ints, count: int) -> int:
+    """Append the samples in both sets to the `count` that are listed, and return the new count."""
+    for index in range(len(one)):
+        word = one[index] & other[index]
+        while word:
+            below = word - np.uint64(1)
+            samples[count] = 64 * index + popcount(below & ~word)
+            word &= below
+            count += 1
+    return count

@@ -1,0 +1,156 @@
+"""The exact likelihood ratio of one pair, for the few that pass the screening."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from twolocus.engine.arrays import Floats, Ints
+from twolocus.engine.compiled import inner
+from twolocus.engine.scan.bits import loose_sum
+from twolocus.engine.scan.equations import assemble, factor, newton_step
+from twolocus.engine.scan.models import Models
+
+AFFECTED, TOTAL, OFFSET, PREDICTOR, MOVE, WEIGHT, RESIDUAL, COVARIATES = range(8)
+
+CERTAIN = 40.0
+"""The log odds of a cell with one outcome only, in the saturated model."""
+
+LONGEST_MOVE = 5.0
+CONVERGED = 1e-10
+
+
+class Regression(NamedTuple):
+    """One pair's rows in the order of their cells, and room to fit them. A row is a sample or a whole cell."""
+
+    rows: Floats
+    """AFFECTED to RESIDUAL and then each covariate, by rows. OFFSET, the start, lies in the reduced model."""
+    starts: Ints
+    """Each cell's first row, and the end."""
+    cells: Floats
+    products: Floats
+    matrix: Floats
+    step: Floats
+    shifts: Floats
+
+
+def regression(size: int, width: int) -> Regression:
+    shapes = (9, width + 2), (width, width), (width + 9, width + 9), (width + 9,), (9,)
+    return Regression(np.ones((COVARIATES + width, size)), np.arange(10), *map(np.zeros, shapes))
+
+
+@inner
+def likelihood_ratio(fit: Regression, models: Models) -> float:
+    rows, starts = fit.rows, fit.starts
+    for row in range(starts[9]):
+        rows[PREDICTOR, row] = rows[OFFSET, row]
+    reduced = _deviance_at_optimum(fit, models.basis[: models.reduced])
+    if len(models.basis) == 9:
+        for cell in range(9):
+            affected = total = 0.0
+            for row in range(starts[cell], starts[cell + 1]):
+                affected += rows[AFFECTED, row]
+                total += rows[TOTAL, row]
+            # Newton's method would crawl towards infinity, and without covariates it is not needed at all.
+            if affected == 0 or affected == total or len(fit.products) == 0:
+                odds = min(max(math.log(affected / (total - affected)), -CERTAIN), CERTAIN) if total else 0.0
+                for row in range(starts[cell], starts[cell + 1]):
+                    rows[PREDICTOR, row] = odds
+        if len(fit.products) == 0:
+            return max(reduced - _evaluate(rows, starts[9]), 0.0)
+    return max(reduced - _deviance_at_optimum(fit, models.basis), 0.0)
+
+
+@inner
+def _deviance_at_optimum(fit: Regression, basis: Floats) -> float:
+    rows, starts, width, size = fit.rows, fit.starts, len(fit.products), fit.starts[9]
+    deviance = _evaluate(rows, size)
+    for _ in range(200):
+        factor_information(fit, basis, 1e-13)
+        gain = newton_step(fit.matrix, basis, width, fit.cells, fit.step, fit.shifts)
+        for cell in range(9):
+            for row in range(starts[cell], starts[cell + 1]):
+                rows[MOVE, row] = fit.shifts[cell]
+        for covariate in range(width):
+            slope = fit.step[covariate]
+            for row in range(size):
+                rows[MOVE, row] += slope * rows[COVARIATES + covariate, row]
+        longest = 0.0
+        for row in range(size):
+            # A row that is already as good as certain may run on, but not come back, unchecked.
+            if rows[MOVE, row] * rows[PREDICTOR, row] < 0 or abs(rows[PREDICTOR, row]) < LONGEST_MOVE:
+                longest = max(longest, abs(rows[MOVE, row]) - abs(rows[PREDICTOR, row]) / 2)
+        if gain < CONVERGED:
+            return deviance - gain
+        length = change = min(1.0, LONGEST_MOVE / longest)
+        while True:
+            for row in range(size):
+                rows[PREDICTOR, row] += change * rows[MOVE, row]
+            reached = _evaluate(rows, size)
+            if reached <= deviance * (1 + 1e-13) or length < 1e-9:
+                break
+            length /= 2
+            change = -length
+        if deviance - reached < CONVERGED:
+            return min(reached, deviance)
+        deviance = reached
+    return deviance
+
+
+@inner
+def _evaluate(rows: Floats, size: int) -> float:
+    """The deviance, up to a constant, with each row's weight and residual."""
+    linear, logs, product = 0.0, 0.0, 1.0
+    for row in range(size):
+        predictor, total = rows[PREDICTOR, row], rows[TOTAL, row]
+        odds = math.exp(-abs(predictor))
+        rarer, side = odds / (1 + odds), math.copysign(1.0, predictor)
+        against = total - rows[AFFECTED, row] if side > 0 else rows[AFFECTED, row]
+        rows[WEIGHT, row] = total * rarer * (1 - rarer)
+        rows[RESIDUAL, row] = side * (total * rarer - against)
+        linear += against * abs(predictor)
+        if total == 1 and product < 1e300:
+            product *= 1 + odds  # One logarithm then serves many samples.
+        else:
+            logs += total * math.log1p(odds) + math.log(product)
+            product = 1.0
+    return 2 * (linear + logs + math.log(product))
+
+
+@inner
+def factor_information(fit: Regression, basis: Floats, tolerance: float) -> None:
+    """Factor the normal equations at the rows' weights, and leave the scores where `newton_step` takes them."""
+    rows, starts, width, size = fit.rows, fit.starts, len(fit.products), fit.starts[9]
+    weight = 0.0
+    for cell in range(9):
+        fit.cells[cell, 0] = _sum(rows[WEIGHT, starts[cell] : starts[cell + 1]])
+        fit.cells[cell, 1 + width] = _sum(rows[RESIDUAL, starts[cell] : starts[cell + 1]])
+        weight += fit.cells[cell, 0]
+    weighted = rows[MOVE, :size]
+    for covariate in range(width):
+        values = rows[COVARIATES + covariate, :size]
+        for row in range(size):
+            weighted[row] = rows[WEIGHT, row] * values[row]
+        for cell in range(9):
+            fit.cells[cell, 1 + covariate] = _sum(weighted[starts[cell] : starts[cell + 1]])
+        for other in range(covariate + 1):
+            fit.products[covariate, other] = _dot(weighted, rows[COVARIATES + other, :size])
+        fit.step[covariate] = _dot(values, rows[RESIDUAL, :size])
+    assemble(fit.matrix, fit.products, fit.cells, basis)
+    factor(fit.matrix, width + len(basis), tolerance * weight)
+
+
+@inner
+def _sum(values: Floats) -> float:
+    total = 0.0
+    for index in range(len(values)):
+        total = loose_sum(total, values[index])
+    return total
+
+
+@inner
+def _dot(one: Floats, other: Floats) -> float:
+    total = 0.0
+    for index in range(len(one)):
+        total = loose_sum(total, one[index] * other[index])
+    return total

@@ -1,0 +1,84 @@
+"""What a scan remembers: the best pairs, and the best score of each outcome in each bin of pairs."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from twolocus.engine.arrays import Floats, Ints
+from twolocus.engine.compiled import inlined, inner
+from twolocus.engine.scan.tails import critical_values, level_below
+
+FIELDS = SCORE, EARLIER, LATER, STATISTIC, DF, RESIDUAL_DF = range(6)
+NOTHING = -1.0
+
+
+class Records(NamedTuple):
+    best: Floats
+    """Outcomes by bins by bins."""
+    top: Floats
+    """A heap of pairs by FIELDS, with the worst first."""
+    bins: Ints
+    places: Ints
+    """Each marker's bin, and its place in the data."""
+    critical: Floats
+    untestable: Ints
+    """One number: the pairs that have no test."""
+
+
+def observed_records(places: Ints, bins: Ints, top: int) -> Records:
+    count = int(bins.max()) + 1
+    best, heap = np.full((1, count, count), NOTHING), np.full((top, len(FIELDS)), NOTHING)
+    return Records(best, heap, bins, places, critical_values(), np.zeros(1, dtype=np.int64))
+
+
+def replicate_records(places: Ints, outcomes: int) -> Records:
+    """One bin, and a heap that no pair can enter."""
+    best, heap = np.zeros((outcomes, 1, 1)), np.full((1, len(FIELDS)), np.inf)
+    return Records(best, heap, np.zeros_like(places), places, critical_values(), np.zeros(1, dtype=np.int64))
+
+
+@inlined
+def could_matter(records: Records, outcome: int, a: int, b: int, df: int, bound: float) -> bool:
+    """False only if no χ² up to `bound` could change a record."""
+    to_beat = min(records.best[outcome, records.bins[a], records.bins[b]], records.top[0, SCORE])
+    return not bound < records.critical[level_below(to_beat), df]
+
+
+@inner
+def keep(
+    records: Records, outcome: int, a: int, b: int, score: float, statistic: float, df: int, residual_df: int
+) -> None:
+    row, column, top = records.bins[a], records.bins[b], records.top
+    records.best[outcome, row, column] = max(records.best[outcome, row, column], score)
+    earlier = float(min(records.places[a], records.places[b]))
+    later = float(max(records.places[a], records.places[b]))
+    if not _ranks_below(top, 0, score, earlier, later):
+        return
+    hole = 0
+    while 2 * hole + 1 < len(top):
+        child = 2 * hole + 1
+        if child + 1 < len(top) and _ranks_below(
+            top, child + 1, top[child, SCORE], top[child, EARLIER], top[child, LATER]
+        ):
+            child += 1
+        if not _ranks_below(top, child, score, earlier, later):
+            break
+        for field in range(top.shape[1]):
+            top[hole, field] = top[child, field]
+        hole = child
+    for field, value in enumerate((score, earlier, later, statistic, float(df), float(residual_df))):
+        top[hole, field] = value
+
+
+@inner
+def _ranks_below(top: Floats, row: int, score: float, earlier: float, later: float) -> bool:
+    """Of two equal scores, that of the earlier markers ranks higher."""
+    if top[row, SCORE] != score:
+        return bool(top[row, SCORE] < score)
+    return bool(top[row, EARLIER] > earlier or (top[row, EARLIER] == earlier and top[row, LATER] > later))
+
+
+def best_of(pairs: Floats, count: int) -> Floats:
+    """The best rows, in order."""
+    pairs = pairs[pairs[:, SCORE] > NOTHING]
+    return pairs[np.lexsort((pairs[:, LATER], pairs[:, EARLIER], -pairs[:, SCORE]))[:count]]

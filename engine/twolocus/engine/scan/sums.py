@@ -1,0 +1,135 @@
+"""Sums of the samples' values over the cells of a pair.
+
+Only samples outside both markers' commonest planes are visited; the other cells follow from the margins.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from twolocus.engine.arrays import Floats, Ints
+from twolocus.engine.compiled import inner
+from twolocus.engine.scan.bits import UNCALLED, Words, list_shared, set_sizes
+
+
+class Summands(NamedTuple):
+    values: Floats
+    """Samples by: the weight w, each covariate times w, and each outcome's residual."""
+    covariates: Floats
+    whole_products: Floats
+    whole_squares: Floats
+    """Over all samples: each covariate times each column of `values` after the first, and each column squared."""
+    products: Floats
+    squares: Floats
+    """The same, over the samples that are called at both markers of the current pair."""
+    cells: Floats
+    """The current pair's sums of `values`."""
+    table: Floats
+    samples: Ints
+    uncalled: Words
+
+
+class Margins(NamedTuple):
+    """Of a run of markers."""
+
+    first: int
+    sums: Floats
+    commonest: Ints
+
+
+def summands(planes: Words, weights: Floats, covariates: Floats, residuals: Floats) -> Summands:
+    values = np.ascontiguousarray(np.column_stack([weights, weights[:, None] * covariates, residuals.T]))
+    whole = covariates.T @ values[:, 1:], np.einsum("ij,ij->j", values, values)
+    cells, table = np.empty((9, values.shape[1])), np.empty((4, 4, values.shape[1]))
+    samples, uncalled = np.empty(len(values), dtype=np.int64), np.empty_like(planes[0, 0])
+    return Summands(values, covariates, *whole, *map(np.copy, whole), cells, table, samples, uncalled)
+
+
+def margins(planes: Words, markers: range, data: Summands) -> Margins:
+    chosen = planes[markers.start : markers.stop]
+    sums = np.empty((len(chosen), 4, data.values.shape[1]))
+    _sum_planes(chosen, data, sums)
+    return Margins(markers.start, sums, set_sizes(chosen).argmax(axis=1))
+
+
+@inner
+def _sum_planes(planes: Words, data: Summands, sums: Floats) -> None:
+    for marker in range(len(planes)):
+        for plane in range(4):
+            members = planes[marker, plane]
+            _sum_shared(members, members, data.values, data.samples, sums[marker, plane])
+
+
+@inner
+def _sum_shared(one: Words, other: Words, values: Floats, samples: Ints, sums: Floats) -> None:
+    count = list_shared(one, other, samples, np.int64(0))
+    if len(sums) < 8:
+        for column in range(len(sums)):
+            total = 0.0
+            for index in range(count):
+                total += values[np.uint64(samples[index]), column]
+            sums[column] = total
+        return
+    for column in range(len(sums)):
+        sums[column] = 0.0
+    for index in range(0, count - 3, 4):
+        w, x = values[samples[index]], values[samples[index + 1]]
+        y, z = values[samples[index + 2]], values[samples[index + 3]]
+        for column in range(len(sums)):
+            sums[column] += (w[column] + x[column]) + (y[column] + z[column])
+    for index in range(count - count % 4, count):
+        w = values[samples[index]]
+        for column in range(len(sums)):
+            sums[column] += w[column]
+
+
+@inner
+def sum_pair(planes: Words, a: int, b: int, rows: Margins, columns: Margins, data: Summands) -> None:
+    """Fill in `cells`, `products` and `squares`."""
+    table, width = data.table, data.values.shape[1]
+    of_a, of_b = rows.sums[a - rows.first], columns.sums[b - columns.first]
+    usual_a, usual_b = rows.commonest[a - rows.first], columns.commonest[b - columns.first]
+    for j in range(4):
+        for column in range(width):
+            table[usual_a, j, column] = of_b[j, column]
+    for i in range(4):
+        if i == usual_a:
+            continue
+        for column in range(width):
+            table[i, usual_b, column] = of_a[i, column]
+        for j in range(4):
+            if j != usual_b and of_a[i, 0] > 0 and of_b[j, 0] > 0:
+                _sum_shared(planes[a, i], planes[b, j], data.values, data.samples, table[i, j])
+                for column in range(width):
+                    table[i, usual_b, column] -= table[i, j, column]
+            elif j != usual_b:
+                for column in range(width):
+                    table[i, j, column] = 0.0
+        for j in range(4):
+            for column in range(width):
+                table[usual_a, j, column] -= table[i, j, column]
+    for cell in range(9):
+        for column in range(width):
+            data.cells[cell, column] = table[cell // 3, cell % 3, column]
+    _leave_out_uncalled(planes[a, UNCALLED], planes[b, UNCALLED], data)
+
+
+@inner
+def _leave_out_uncalled(of_a: Words, of_b: Words, data: Summands) -> None:
+    products, squares = data.products, data.squares
+    for column in range(len(squares)):
+        squares[column] = data.whole_squares[column]
+    for covariate in range(len(products)):
+        for column in range(products.shape[1]):
+            products[covariate, column] = data.whole_products[covariate, column]
+    for word in range(len(of_a)):
+        data.uncalled[word] = of_a[word] | of_b[word]
+    for index in range(list_shared(data.uncalled, data.uncalled, data.samples, np.int64(0))):
+        sample = data.samples[index]
+        values = data.values[sample]
+        for column in range(len(squares)):
+            squares[column] -= values[column] * values[column]
+        for covariate in range(len(products)):
+            value = data.covariates[sample, covariate]
+            for column in range(products.shape[1]):
+                products[covariate, column] -= value * values[1 + column]
