@@ -48,6 +48,10 @@ class Pair:
     adjusted: Tally | None
     """How the replicates' best scores compare with this one."""
 
+    @property
+    def smallest_cell(self) -> int:
+        return int(self.totals[self.totals > 0].min())
+
 
 @dataclass(frozen=True)
 class ScanResult:

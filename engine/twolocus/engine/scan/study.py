@@ -1,6 +1,6 @@
 """What a scan takes, checked and packed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -80,7 +80,7 @@ class Study:
         return np.argsort(np.argsort(self.places)) * min(count, MOST_BINS) // count
 
 
-def arrange(one: Sequence[int], other: Sequence[int]) -> tuple[Ints, Block]:
+def arrange(one: Iterable[int], other: Iterable[int]) -> tuple[Ints, Block]:
     """An order of the markers in which the pairs between two sets, each counted once, make up one block."""
     smaller, larger = sorted((set(one), set(other)), key=len)
     order = [*sorted(smaller - larger), *sorted(smaller & larger), *sorted(larger - smaller)]
