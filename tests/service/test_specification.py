@@ -35,6 +35,11 @@ def test_every_example_runs(client):
         for path, item in COMMITTED["paths"].items()
         for method, operation in item.items()
     ]
+    (upload,) = (
+        operation for method, path, operation in routes if (method, path) == ("post", "/v1/datasets")
+    )
+    records = upload["requestBody"]["content"]["application/json"]["example"]
+    uploaded = {"dataset_id": client.post("/v1/datasets", json=records).json()["id"]}
     for method, path, operation in routes:
         examples = {
             p["name"]: p["schema"]["examples"][0]
@@ -49,7 +54,8 @@ def test_every_example_runs(client):
                 else [e["value"] for e in content["examples"].values()]
             )
         for body in bodies:
-            reply = client.request(method, path.format(**examples), json=body)
+            sent = body | uploaded if body and "dataset_id" in body else body
+            reply = client.request(method, path.format(**examples), json=sent)
             # The examples that cancel or delete name an id that nothing has, so that trying them does no harm.
             assert reply.is_success or (reply.status_code == 404 and examples == {"id": "0" * 24}), (
                 path,

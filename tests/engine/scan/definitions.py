@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+from hypothesis import reject
 
 from twolocus.engine.effects.interaction.binary import BinaryFits
 from twolocus.engine.effects.interaction.hypotheses import hypotheses
@@ -33,6 +34,8 @@ def interaction_tests(markers, trait, covariates, binary, test):
     found = {}
     for a, b in itertools.combinations(range(len(markers)), 2):
         called = (markers[a] >= 0) & (markers[b] >= 0)
+        if np.ptp(trait[called]) == 0:
+            reject()
         loci = Locus(markers[a, called]), Locus(markers[b, called])
         data = Observations(*loci, trait[called], binary, covariates=covariates[called])
         layout = Layout.of(data)

@@ -65,7 +65,9 @@ def scan_adjusted(
         baseline = Baseline(affected, predictors, chances, reach, int(np.linalg.matrix_rank(terms)) - 1)
         rows = margins(planes, range(block.row_start, block.row_stop), data)
         for tile in block.tiles():
-            _scan_tile(planes, rows, margins(planes, tile, data), data, baseline, outcome, fit, models, records)
+            _scan_tile(
+                planes, rows, margins(planes, tile, data), data, baseline, outcome, fit, models, records
+            )
 
 
 @inner
@@ -101,7 +103,7 @@ def _scan_tile(
             elif could_matter(records, outcome, a, b, df, bound):
                 _arrange(planes[a], planes[b], data, baseline, fit)
                 statistic = likelihood_ratio(fit, models)
-                keep(records, outcome, a, b, chi_square_score(statistic, df), statistic, df, np.int64(0))
+                keep(records, outcome, a, b, chi_square_score(statistic, df), statistic, df, 0.0)
 
 
 @inner
@@ -119,7 +121,8 @@ def _occupied(one: Words, other: Words) -> int:
 def _arrange(one: Words, other: Words, data: Summands, baseline: Baseline, fit: Regression) -> None:
     """Copy the pair's samples into the regression, cell by cell, each with a weight of 1."""
     for cell in range(9):
-        fit.starts[cell + 1] = list_shared(one[cell // 3], other[cell % 3], data.samples, fit.starts[cell])
+        start = fit.starts[cell]
+        fit.starts[cell + 1] = start + list_shared(one[cell // 3], other[cell % 3], data.samples[start:])
     for row in range(fit.starts[9]):
         sample = data.samples[row]
         fit.rows[AFFECTED, row], fit.rows[WEIGHT, row] = baseline.affected[sample], 1.0
@@ -160,7 +163,7 @@ def _greatest_gain(one: Words, other: Words, data: Summands, baseline: Baseline,
     for cell in range(9):
         weight, score = cells[cell, 0], cells[cell, 1 + width]
         if weight < LIGHT_CELL:
-            count = list_shared(one[cell // 3], other[cell % 3], data.samples, np.int64(0))
+            count = list_shared(one[cell // 3], other[cell % 3], data.samples)
             bound += _light_cell(count, score, data, baseline.chances, within, slopes)
             continue
         for row in range(width):

@@ -62,10 +62,13 @@ def _scan_tile(
                 b, df = first + lane, dfs[lane]
                 if df and could_matter(records, outcome, a, b, df, work[BOUND, lane]):
                     for cell in range(9):
-                        fit.rows[AFFECTED, cell], fit.rows[TOTAL, cell] = cases[cell, lane], totals[cell, lane]
+                        fit.rows[AFFECTED, cell], fit.rows[TOTAL, cell] = (
+                            cases[cell, lane],
+                            totals[cell, lane],
+                        )
                         fit.rows[OFFSET, cell] = math.log(work[ODDS, lane])
                     statistic = likelihood_ratio(fit, models)
-                    keep(records, outcome, a, b, chi_square_score(statistic, df), statistic, df, np.int64(0))
+                    keep(records, outcome, a, b, chi_square_score(statistic, df), statistic, df, 0.0)
 
 
 @inner

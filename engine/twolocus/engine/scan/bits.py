@@ -59,8 +59,9 @@ loose_sum = cast(Callable[[float, float], float], extending.intrinsic(_loose_sum
 
 
 @inner
-def list_shared(one: Words, other: Words, samples: Ints, count: int) -> int:
-    """Append the samples in both sets to the `count` that are listed, and return the new count."""
+def list_shared(one: Words, other: Words, samples: Ints) -> int:
+    """List the samples that are in both sets, and return their number."""
+    count = 0
     for index in range(len(one)):
         word = one[index] & other[index]
         while word:

@@ -22,7 +22,7 @@ class Effort:
 
     @classmethod
     def of(cls, study: Study) -> "Effort":
-        return cls(*study.covariates.shape, study.binary)
+        return cls(len(study.trait), study.covariates.shape[1], study.binary)
 
     def seconds(self, pairs: int, replicates: int) -> float:
         """Of one core, for the whole scan."""

@@ -59,7 +59,9 @@ def fit_null(study: Study) -> Null:
             predictors = fit_logistic(terms, study.trait, study.strata, penalties)
             residuals = study.trait - special.expit(predictors)
         else:
-            predictors = _fit_linear(terms, study.trait, np.ones(size), study.strata, np.zeros(terms.shape[1]))
+            predictors = _fit_linear(
+                terms, study.trait, np.ones(size), study.strata, np.zeros(terms.shape[1])
+            )
             residuals = study.trait - predictors
         if len(loci) == most or (locus := _strongest(study.planes, residuals, loci)) is None:
             break

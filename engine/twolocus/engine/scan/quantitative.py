@@ -49,7 +49,7 @@ def _scan_tile(
             assemble(matrix, data.products, data.cells, models.basis)
             factor(matrix, full, RANK_TOLERANCE * len(data.values))
             df = rank(matrix, full) - rank(matrix, reduced)
-            residual_df = int(data.squares[0]) - rank(matrix, full)
+            residual_df = data.squares[0] - rank(matrix, full)
             if df == 0 or residual_df == 0:
                 records.untestable[0] += 1
                 continue

@@ -46,7 +46,14 @@ def could_matter(records: Records, outcome: int, a: int, b: int, df: int, bound:
 
 @inner
 def keep(
-    records: Records, outcome: int, a: int, b: int, score: float, statistic: float, df: int, residual_df: int
+    records: Records,
+    outcome: int,
+    a: int,
+    b: int,
+    score: float,
+    statistic: float,
+    df: int,
+    residual_df: float,
 ) -> None:
     row, column, top = records.bins[a], records.bins[b], records.top
     records.best[outcome, row, column] = max(records.best[outcome, row, column], score)
@@ -66,7 +73,7 @@ def keep(
         for field in range(top.shape[1]):
             top[hole, field] = top[child, field]
         hole = child
-    for field, value in enumerate((score, earlier, later, statistic, float(df), float(residual_df))):
+    for field, value in enumerate((score, earlier, later, statistic, float(df), residual_df)):
         top[hole, field] = value
 
 

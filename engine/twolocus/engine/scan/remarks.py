@@ -29,10 +29,14 @@ def remarks(study: Study, scan: ScanResult) -> Iterator[Note]:
         )
         yield Note("sparse_cells", message)
     if options.test == "overall":
-        message = "The overall test reacts to either locus alone, so a strong locus leads with almost any partner."
+        message = (
+            "The overall test reacts to either locus alone, so a strong locus leads with almost any partner."
+        )
         yield Note("includes_main_effects", message)
         return
-    if any((association(1.0 * pair.totals, True).p_value_asymptotic or 0.0) < LINKED for pair in leading):
+    if any(
+        (association(pair.totals.astype(float), True).p_value_asymptotic or 0.0) < LINKED for pair in leading
+    ):
         message = (
             "The loci of a leading pair are associated with each other. Two linked markers can together tag one "
             "causal locus that neither tags alone, which then looks like an interaction."

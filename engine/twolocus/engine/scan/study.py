@@ -69,7 +69,9 @@ class Study:
                 raise NoAnswerError("The covariates determine the trait, so there is nothing to test.")
         codes = np.unique(np.zeros(len(trait)) if strata is None else strata, return_inverse=True)[1]
         if options.replicates and len(np.unique(np.column_stack([codes, trait]), axis=0)) == codes.max() + 1:
-            raise NoAnswerError("The trait is constant within every stratum, so there is nothing to resample.")
+            raise NoAnswerError(
+                "The trait is constant within every stratum, so there is nothing to resample."
+            )
         planes = pack_markers([markers[place] for place in places])
         return cls(planes, places, pairs, trait, binary, whitened, codes, options)
 

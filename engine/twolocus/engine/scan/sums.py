@@ -42,7 +42,8 @@ def summands(planes: Words, weights: Floats, covariates: Floats, residuals: Floa
     whole = covariates.T @ values[:, 1:], np.einsum("ij,ij->j", values, values)
     cells, table = np.empty((9, values.shape[1])), np.empty((4, 4, values.shape[1]))
     samples, uncalled = np.empty(len(values), dtype=np.int64), np.empty_like(planes[0, 0])
-    return Summands(values, covariates, *whole, *map(np.copy, whole), cells, table, samples, uncalled)
+    current = whole[0].copy(), whole[1].copy()
+    return Summands(values, covariates, *whole, *current, cells, table, samples, uncalled)
 
 
 def margins(planes: Words, markers: range, data: Summands) -> Margins:
@@ -62,7 +63,7 @@ def _sum_planes(planes: Words, data: Summands, sums: Floats) -> None:
 
 @inner
 def _sum_shared(one: Words, other: Words, values: Floats, samples: Ints, sums: Floats) -> None:
-    count = list_shared(one, other, samples, np.int64(0))
+    count = list_shared(one, other, samples)
     if len(sums) < 8:
         for column in range(len(sums)):
             total = 0.0
@@ -124,7 +125,7 @@ def _leave_out_uncalled(of_a: Words, of_b: Words, data: Summands) -> None:
             products[covariate, column] = data.whole_products[covariate, column]
     for word in range(len(of_a)):
         data.uncalled[word] = of_a[word] | of_b[word]
-    for index in range(list_shared(data.uncalled, data.uncalled, data.samples, np.int64(0))):
+    for index in range(list_shared(data.uncalled, data.uncalled, data.samples)):
         sample = data.samples[index]
         values = data.values[sample]
         for column in range(len(squares)):

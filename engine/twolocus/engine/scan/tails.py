@@ -48,7 +48,7 @@ def chi_square_score(statistic: float, df: int) -> float:
 
 
 @inner
-def f_score(statistic: float, df: int, residual_df: int) -> float:
+def f_score(statistic: float, df: int, residual_df: float) -> float:
     ratio, a, b = statistic * df / residual_df, residual_df / 2, df / 2
     if ratio <= 0:
         return 0.0

@@ -7,6 +7,7 @@ from twolocus.workers.analyses.clustering.job import GENOTYPE_CLUSTERING
 from twolocus.workers.analyses.definition import Analysis
 from twolocus.workers.analyses.effects.job import INTERACTION_TEST
 from twolocus.workers.analyses.penetrance.job import PENETRANCE_FIT
+from twolocus.workers.analyses.scan.job import PAIR_SCAN
 from twolocus.workers.analyses.studies.acceptance import ACCEPTANCE_STUDY
 from twolocus.workers.analyses.studies.clustering import CLUSTERING_STUDY
 from twolocus.workers.analyses.studies.power_scan import POWER_SCAN
@@ -20,6 +21,7 @@ _ALL: list[Analysis[Any, Any, Any, Any]] = [
     ACCEPTANCE_STUDY,
     CLUSTERING_STUDY,
     POWER_SCAN,
+    PAIR_SCAN,
 ]
 
 ANALYSES = {analysis.kind: analysis for analysis in _ALL}

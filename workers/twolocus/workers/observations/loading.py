@@ -13,6 +13,7 @@ from twolocus.workers.observations.request import (
     Cell,
     Locus,
     ObservedRequest,
+    Recode,
     Trait,
     TraitType,
     WithCovariates,
@@ -93,7 +94,7 @@ def load_observations(
         read_covariate(variable("covariates", name, f"/covariates/{index}"), categorical=categorical)
         for index, (name, categorical) in enumerate(covariate_names(request))
     ]
-    require_recodes_in_use(request, [variable.column.name for variable in variables])
+    require_recodes_in_use(request.recode, [variable.column.name for variable in variables])
     if getattr(request, "covariates", None) is None and any(
         sample.covariates for sample in request.samples or ()
     ):
@@ -153,9 +154,9 @@ def exclude_incomplete(ledger: Ledger, covariates: list[Covariate]) -> None:
         ledger.exclude(np.isnan(covariate.values), "missing_covariate", covariate.name)
 
 
-def require_recodes_in_use(request: ObservedRequest, columns: list[str]) -> None:
+def require_recodes_in_use(recodes: list[Recode] | None, columns: list[str]) -> None:
     in_use = set(map(comparable, columns))
-    for index, recode in enumerate(request.recode or []):
+    for index, recode in enumerate(recodes or []):
         if comparable(recode.column) not in in_use:
             raise InputError(
                 f"This analysis does not use a column {recode.column!r}.", f"/recode/{index}/column"

@@ -17,7 +17,7 @@ from twolocus.workers.tables.table import Column
 
 class Source(Protocol):
     def variable(self, role: str, name: str | None, pointer: str) -> Variable:
-        """`role` is a, b, value or covariates; `name` is the column that the request gives for it."""
+        """`role` is a, b, value, covariates, markers or strata; `name` is the column that the request gives for it."""
 
     def duplicated(self) -> Flags: ...
 
@@ -32,7 +32,7 @@ class DatasetSource:
         self._dataset = dataset
 
     def variable(self, role: str, name: str | None, pointer: str) -> Variable:
-        field = pointer if role == "covariates" else f"{pointer}/column"
+        field = f"{pointer}/column" if role in ("a", "b", "value") else pointer
         if name is None:
             raise InputError("With a dataset, name the column.", field)
         column, samples = self._dataset.column(name, field), self._dataset.samples

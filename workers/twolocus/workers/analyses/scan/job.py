@@ -6,7 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from twolocus.engine.arrays import Floats
-from twolocus.engine.scan.analysis import Findings, best_scores, conclude, merge, observe, resample, scan_pairs
+from twolocus.engine.scan.analysis import (
+    Findings,
+    best_scores,
+    conclude,
+    merge,
+    observe,
+    resample,
+    scan_pairs,
+)
 from twolocus.engine.scan.effort import Runs
 from twolocus.engine.scan.null import Null, fit_null
 from twolocus.engine.scan.study import Options, Study
@@ -52,7 +60,9 @@ def combine(plan: Plan, parts: Iterator[Part]) -> PairScanResult | Stage[Plan]:
     study = plan.study
     if plan.findings is not None:
         scores = best_scores(plan.runs, (part.scores for part in parts if part.scores is not None))
-        return build_result(plan.request, study, plan.reading, conclude(study, plan.findings, plan.null, scores))
+        return build_result(
+            plan.request, study, plan.reading, conclude(study, plan.findings, plan.null, scores)
+        )
     findings = merge(study, (part.findings for part in parts if part.findings))
     if not study.options.replicates:
         return build_result(plan.request, study, plan.reading, conclude(study, findings))

@@ -66,7 +66,7 @@ def load_study(request: PairScanRequest, dataset: Dataset) -> tuple[Study, Readi
     require_recodes_in_use(request.recode, [*chosen, *(each.column.name for each in variables)])
 
     # Reading the markers is the slow part, so a scan that is too large is refused before it.
-    complete = ~np.isnan([values, *(covariate.values for covariate in covariates)]).any(axis=0)
+    complete = ~np.isnan(sum((covariate.values for covariate in covariates), values))
     width = design_columns(covariates, complete)[1].shape[1] if complete.any() else 0
     effort = Effort(max(int(complete.sum()), 1), width, binary)
     _require_feasible(effort, arrange(choice.one, choice.other)[1].pair_count, request.replicates)
@@ -115,7 +115,9 @@ def _require_pairs(panel: Panel, choice: Choice) -> None:
     if not arrange(*_sets(panel, choice))[1].pair_count:
         reasons = Counter(marker.reason for marker in panel.skipped.values())
         counts = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items()) or "none"
-        first = next((f" {m.name}: {m.detail}" for m in panel.skipped.values() if m.reason == "unreadable"), "")
+        first = next(
+            (f" {m.name}: {m.detail}" for m in panel.skipped.values() if m.reason == "unreadable"), ""
+        )
         raise InputError(f"No pair of markers is left to test (skipped: {counts}).{first}", "/markers")
 
 

@@ -53,7 +53,9 @@ class Choice:
             if names[position] in taken:
                 raise InputError(f"The column {names[position]!r} is used twice.", pointer)
         unwanted = taken | set(dataset.index.id_columns)
-        one = set(markers) or {i for i, name in enumerate(names) if name not in unwanted and i not in excluded}
+        one = set(markers) or {
+            i for i, name in enumerate(names) if name not in unwanted and i not in excluded
+        }
         return cls(one, set(against) or one, against | markers)
 
 
@@ -101,7 +103,9 @@ class Panel:
                 panel._skip(position, name, "unreadable", str(error))
                 continue
             calls = coded.codes.astype(np.int8)
-            panel.markers.append(Marker(position, column.source, column.chromosome, coded.echo, calls, described))
+            panel.markers.append(
+                Marker(position, column.source, column.chromosome, coded.echo, calls, described)
+            )
             panel.of_files.setdefault(column.source, variable)
         panel._drop_other_columns(set(plain), dataset.index.names)
         return panel
@@ -113,7 +117,9 @@ class Panel:
         else:
             counted = {m.position for m in self.markers if m.echo.genotypes == ["0", "1", "2"]}
             strays = {position for position in plain if NOT_A_MARKER.fullmatch(names[position])}
-            strays |= counted & plain if 2 * len(counted - strays) < len(self.markers) - len(counted) else set()
+            strays |= (
+                counted & plain if 2 * len(counted - strays) < len(self.markers) - len(counted) else set()
+            )
             why = "Its name or its coding is unlike a marker's. To scan it, list it in markers."
         for position in strays:
             self._skip(position, names[position], "not_a_marker", why)

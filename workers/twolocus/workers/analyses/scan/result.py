@@ -105,7 +105,9 @@ class PairScanResult(SampleAccount):
     notes: list[ResultNote]
 
 
-def build_result(request: PairScanRequest, study: Study, reading: Reading, scan: ScanResult) -> PairScanResult:
+def build_result(
+    request: PairScanRequest, study: Study, reading: Reading, scan: ScanResult
+) -> PairScanResult:
     pairs = [_pair(request, reading, pair) for pair in scan.pairs]
     shown = sorted({place for pair in scan.pairs for place in (pair.a, pair.b)})
     return PairScanResult(
@@ -120,7 +122,9 @@ def build_result(request: PairScanRequest, study: Study, reading: Reading, scan:
         untestable_pair_count=scan.untestable_count,
         pairs=pairs,
         replicates=request.replicates,
-        thresholds=[ScanThreshold(alpha=alpha, **_p_values(score)) for alpha, score in scan.thresholds.items()],
+        thresholds=[
+            ScanThreshold(alpha=alpha, **_p_values(score)) for alpha, score in scan.thresholds.items()
+        ],
         main_effect_markers=[reading.loci[place].name for place in scan.null_loci],
         loci=[reading.loci[place] for place in shown],
         skipped_markers=reading.skipped,
@@ -186,7 +190,9 @@ def _bins(study: Study, reading: Reading) -> list[MarkerBin]:
 
 
 def _grid(scores: Floats) -> list[GridCell]:
-    return [GridCell(bin_a=a, bin_b=b, **_p_values(scores[a, b])) for a, b in np.argwhere(scores >= 0).tolist()]
+    return [
+        GridCell(bin_a=a, bin_b=b, **_p_values(scores[a, b])) for a, b in np.argwhere(scores >= 0).tolist()
+    ]
 
 
 def _summary(request: PairScanRequest, pairs: list[ScannedPair], scan: ScanResult) -> str:

@@ -1,0 +1,123 @@
+"""The statistics against the interaction test, and the screening against an exhaustive run."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+from tests.engine.scan.definitions import TESTS, awkward, interaction_tests
+from twolocus.engine.scan.analysis import merge, observe, resample, scan_pairs
+from twolocus.engine.scan.null import fit_null
+from twolocus.engine.scan.records import DF, EARLIER, LATER, SCORE
+from twolocus.engine.scan.study import Options, Study
+from twolocus.engine.scan.tails import chi_square_score, f_score
+
+seeds, tests = st.integers(0, 10**6), st.sampled_from(TESTS)
+every_kind = pytest.mark.parametrize(("binary", "width"), [(True, 0), (True, 3), (False, 0), (False, 3)])
+
+
+def assert_matches_the_interaction_test(markers, trait, covariates, binary, test):
+    result = scan_pairs(
+        Study.of(markers, trait, Options(test, replicates=0), binary=binary, covariates=covariates)
+    )
+    expected = interaction_tests(markers, trait, covariates, binary, test)
+    assert {(pair.a, pair.b) for pair in result.pairs} == set(expected)
+    assert result.untestable_count == result.pair_count - len(expected)
+    for pair in result.pairs:
+        alone = expected[pair.a, pair.b]
+        assert (pair.df, pair.residual_df) == (alone.df, alone.residual_df)
+        assert pair.statistic == pytest.approx(alone.statistic, rel=1e-7, abs=1e-6)
+        assert np.exp(-pair.score) == pytest.approx(alone.p_value_asymptotic, rel=1e-3)
+        assert pair.totals.sum() == ((markers[pair.a] >= 0) & (markers[pair.b] >= 0)).sum()
+
+
+@every_kind
+@settings(max_examples=15)
+@given(seed=seeds, test=tests, size=st.sampled_from([100, 257, 700]))
+def test_each_pair_has_the_statistic_of_its_interaction_test(binary, width, seed, test, size):
+    assert_matches_the_interaction_test(*awkward(seed, size, 6, binary, width), binary, test)
+
+
+@pytest.mark.parametrize("test", TESTS)
+@pytest.mark.parametrize("binary", [True, False])
+def test_covariates_may_be_a_genotype_or_repeat_or_separate_the_outcomes(binary, test):
+    markers, trait, covariates = awkward(3, 300, 6, binary, 1)
+    only_cases = (trait > 0) & (np.arange(300) % 4 == 0)
+    covariates = np.column_stack([covariates, 2 * covariates, markers[2] == 1, only_cases, np.ones(300)])
+    assert_matches_the_interaction_test(markers, trait, covariates, binary, test)
+
+
+def studies(seed, binary, width, test, count):
+    """The same scan twice. With room for every pair among the top, the second can screen out none."""
+    markers, trait, covariates = awkward(seed, 150 + seed % 500, count, binary, width)
+    return [
+        Study.of(markers, trait, Options(test, top, seed=seed), binary=binary, covariates=covariates)
+        for top in (5, count**2)
+    ]
+
+
+@every_kind
+@settings(max_examples=5)
+@given(seed=seeds, test=tests)
+def test_screening_changes_neither_the_top_pairs_nor_the_grid(binary, width, seed, test):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("twolocus.engine.scan.study.MOST_BINS", 4)
+        screened, exhaustive = studies(seed, binary, width, test, 30 if binary and width else 140)
+        found, everything, bins = (
+            observe(screened, screened.pairs),
+            observe(exhaustive, screened.pairs),
+            screened.bins,
+        )
+    assert len(everything.top) + everything.untestable == screened.pairs.pair_count
+    assert np.array_equal(found.top, everything.top[:5])
+    grid = np.full((4, 4), -1.0)
+    np.maximum.at(
+        grid, tuple(bins[everything.top[:, [EARLIER, LATER]].astype(int)].T), everything.top[:, SCORE]
+    )
+    assert np.array_equal(found.grid, grid)
+
+
+@every_kind
+@settings(max_examples=4)
+@given(seed=seeds, test=tests)
+def test_a_replicate_is_an_exhaustive_scan_of_its_trait(binary, width, seed, test):
+    study, exhaustive = studies(seed, binary, width, test, 14)
+    null = fit_null(study)
+    expected = [
+        observe(Study(**vars(exhaustive) | {"trait": null.draw(study, index)}), study.pairs).top[0, SCORE]
+        for index in range(11)
+    ]
+    assert resample(study, null, study.pairs, range(11)) == pytest.approx(expected, rel=1e-9)
+
+
+@given(
+    one=st.sets(st.integers(0, 11), min_size=1),
+    other=st.sets(st.integers(0, 11), min_size=2),
+    size=st.integers(1, 40),
+)
+def test_blocks_hold_each_pair_of_two_sets_once(one, other, size):
+    rng = np.random.default_rng(1)
+    markers, trait = rng.integers(0, 3, (12, 200)), rng.integers(0, 2, 200)
+    study = Study.of(markers, trait, Options(), binary=True, sets=(list(one), list(other)))
+    found = merge(study, (observe(study, block) for block in study.pairs.split(size)))
+    expected = sorted({(min(a, b), max(a, b)) for a in one for b in other if a != b})
+    assert sorted(map(tuple, found.top[:, [EARLIER, LATER]].tolist())) == expected
+    assert study.pairs.pair_count == len(expected)
+    assert np.array_equal(found.grid, observe(study, study.pairs).grid)
+    assert (found.top[:, DF] == 4).all()
+
+
+@given(statistic=st.floats(1e-6, 150), df=st.integers(1, 8), residual_df=st.integers(1, 2_000_000))
+def test_scores_are_minus_the_log_of_the_p_value(statistic, df, residual_df):
+    assert chi_square_score(9 * statistic, df) == pytest.approx(
+        -stats.chi2.logsf(9 * statistic, df), abs=1e-7
+    )
+    assert f_score(statistic, df, residual_df) == pytest.approx(
+        -stats.f.logsf(statistic, df, residual_df), abs=1e-6
+    )
+
+
+def test_scores_go_on_where_p_values_underflow():
+    assert chi_square_score(1e4, 1) == pytest.approx(-np.log(2) - stats.norm.logsf(100), rel=1e-12)
+    assert f_score(1e4, 2, 5000) == pytest.approx(2500 * np.log(5), rel=1e-12)
