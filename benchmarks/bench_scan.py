@@ -100,11 +100,11 @@ def _agree(result, theirs):
 
 
 def _listeria():
-    peer = run_r("scan.R", {"chromosomes": [5, 6, 13], "methods": ["em", "hk"]})
+    peer = run_r("scan.R", {"em": list(range(1, 20)), "hk": [5, 13]})
     markers, died = np.array(peer["markers"]), np.array(peer["died"])
     seconds = cpu_seconds(lambda: scan_pairs(Study.of(markers, died, Options(replicates=0), binary=True)))
-    for method, theirs in peer["seconds"].items():
-        rates = math.comb(len(markers), 2) / seconds, math.comb(peer["timed_markers"], 2) / theirs
+    for method, theirs in peer["timings"].items():
+        rates = math.comb(len(markers), 2) / seconds, math.comb(theirs["markers"], 2) / theirs["seconds"]
         _compare(f"Listeria, {len(markers)} markers", *rates, f"scantwo's {method}", 20)
 
 

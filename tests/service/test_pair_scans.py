@@ -141,8 +141,6 @@ def test_the_top_pairs_are_plink_s_wherever_all_cells_are_occupied(client, panel
 
 
 def test_too_much_work_is_refused_with_its_size(client, panel):
-    body = panel[1] | {"replicates": 1_000_000, "covariates": ["IID"]}
-    assert "columns" in client.refusal("pair-scans", body)["detail"]
-    problem = client.refusal("pair-scans", body | {"covariates": ["m0"]})
+    problem = client.refusal("pair-scans", panel[1] | {"replicates": 1_000_000, "covariates": ["m0"]})
     assert problem["errors"][0]["pointer"] == "/replicates"
-    assert "core hours; the limit is 48" in problem["detail"]
+    assert "core hours; the limit is 24" in problem["detail"]

@@ -19,6 +19,9 @@ UNCALLED = 3
 WORD_GROUP = 4
 """A plane is padded to a multiple of this many words, which the counting loop takes at once."""
 
+OVERRUN = 8
+"""A list of samples needs this much room past its end."""
+
 
 def pack_flags(flags: Flags) -> Words:
     """Along the last axis."""
@@ -64,9 +67,12 @@ def list_shared(one: Words, other: Words, samples: Ints) -> int:
     count = 0
     for index in range(len(one)):
         word = one[index] & other[index]
+        place, count = count, count + popcount(word)
+        # A few writes too many cost less than a branch on each bit, which the processor cannot predict.
         while word:
-            below = word - np.uint64(1)
-            samples[count] = 64 * index + popcount(below & ~word)
-            word &= below
-            count += 1
+            for _ in range(OVERRUN):
+                below = word - np.uint64(1)
+                samples[np.uint64(place)] = 64 * index + popcount(below & ~word)
+                word &= below
+                place += 1
     return count

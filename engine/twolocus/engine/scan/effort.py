@@ -7,7 +7,7 @@ from twolocus.engine.scan.blocks import Block
 from twolocus.engine.scan.study import Study
 
 RUN_SECONDS = 1.0
-MOST_BLOCKS = 1000
+MOST_BLOCKS = 2000
 """Runs grow longer rather than pass this, since each block's best pairs are stored until all are done."""
 
 MOST_OUTCOMES = 50
@@ -39,18 +39,18 @@ class Effort:
     @property
     def outcome_seconds(self) -> float:
         """To draw one replicate, and to set out on it."""
-        fitting = 2e-3 + 2e-7 * self.samples * self.covariates if self.binary and self.covariates else 0.0
+        fitting = 2e-3 + 2e-6 * self.samples * self.covariates if self.binary and self.covariates else 0.0
         return 2e-4 + 2e-7 * self.samples + fitting
 
     def pair_seconds(self, outcomes: int) -> float:
         size, width = self.samples, self.covariates
         if self.binary and not width:
-            nanoseconds = (1 + outcomes) * (15 + size / 100)
+            nanoseconds = (1 + outcomes) * (25 + size / 70)
         elif self.binary:
-            nanoseconds = outcomes * (3000 + size * (3 + width / 2 + width**2 / 40) + width**3)
+            nanoseconds = outcomes * (3000 + size * (2 + width / 4 + width**2 / 80) + width**3)
         else:
-            nanoseconds = 700 + size * (0.3 + width / 10 + width**2 / 200) + width**3 / 5
-            nanoseconds += outcomes * (25 + size / 50 + width**2 / 10)
+            nanoseconds = 800 + size * (0.4 + width / 8 + width**2 / 200) + width**3 / 5
+            nanoseconds += outcomes * (30 + size / 25 + width**2 / 10)
         return 1e-9 * nanoseconds
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.compiled import inner
-from twolocus.engine.scan.bits import UNCALLED, Words, list_shared, set_sizes
+from twolocus.engine.scan.bits import OVERRUN, UNCALLED, Words, list_shared, loose_sum, set_sizes
 
 
 class Summands(NamedTuple):
@@ -41,7 +41,7 @@ def summands(planes: Words, weights: Floats, covariates: Floats, residuals: Floa
     values = np.ascontiguousarray(np.column_stack([weights, weights[:, None] * covariates, residuals.T]))
     whole = covariates.T @ values[:, 1:], np.einsum("ij,ij->j", values, values)
     cells, table = np.empty((9, values.shape[1])), np.empty((4, 4, values.shape[1]))
-    samples, uncalled = np.empty(len(values), dtype=np.int64), np.empty_like(planes[0, 0])
+    samples, uncalled = np.empty(len(values) + OVERRUN, dtype=np.int64), np.empty_like(planes[0, 0])
     current = whole[0].copy(), whole[1].copy()
     return Summands(values, covariates, *whole, *current, cells, table, samples, uncalled)
 
@@ -68,7 +68,7 @@ def _sum_shared(one: Words, other: Words, values: Floats, samples: Ints, sums: F
         for column in range(len(sums)):
             total = 0.0
             for index in range(count):
-                total += values[np.uint64(samples[index]), column]
+                total = loose_sum(total, values[np.uint64(samples[index]), column])
             sums[column] = total
         return
     for column in range(len(sums)):
