@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from tests.engine.scan.definitions import TESTS, awkward, interaction_tests
-from twolocus.engine.scan.analysis import merge, observe, resample, scan_pairs
+from twolocus.engine.scan.analysis import merge, observe, resample, scan_block, scan_pairs
 from twolocus.engine.scan.null import fit_null
-from twolocus.engine.scan.records import DF, EARLIER, LATER, SCORE
+from twolocus.engine.scan.records import DF, EARLIER, LATER, SCORE, observed_records
 from twolocus.engine.scan.study import Options, Study
 from twolocus.engine.scan.tails import chi_square_score, f_score
 
@@ -76,6 +76,18 @@ def test_screening_changes_neither_the_top_pairs_nor_the_grid(binary, width, see
         grid, tuple(bins[everything.top[:, [EARLIER, LATER]].astype(int)].T), everything.top[:, SCORE]
     )
     assert np.array_equal(found.grid, grid)
+
+
+@every_kind
+@settings(max_examples=20)
+@given(seed=seeds, test=tests)
+def test_no_bound_turns_away_a_pair_that_would_just_set_a_record(binary, width, seed, test):
+    study, _ = studies(seed, binary, width, test, 12)
+    exact = observe(study, study.pairs).grid
+    records = observed_records(study.places, study.bins, 1)
+    records.top[:], records.best[0] = np.inf, np.where(exact < 0, exact, exact - 1e-9)
+    scan_block(study, study.trait[None], study.pairs, records)
+    assert np.array_equal(records.best[0], exact)
 
 
 @every_kind

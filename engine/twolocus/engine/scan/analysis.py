@@ -76,7 +76,7 @@ def scan_pairs(study: Study) -> ScanResult:
 
 def observe(study: Study, block: Block) -> Findings:
     records = observed_records(study.places, study.bins, study.options.top)
-    _scan(study, study.trait[None], block, records)
+    scan_block(study, study.trait[None], block, records)
     grid = np.maximum(records.best[0], records.best[0].T)
     grid[np.tril_indices_from(grid, -1)] = -1.0
     return Findings(best_of(records.top, study.options.top), grid, int(records.untestable[0]))
@@ -97,7 +97,7 @@ def resample(study: Study, null: Null, block: Block, replicates: range) -> Float
     for start in range(0, len(replicates), batch):
         outcomes = np.array([null.draw(study, index) for index in replicates[start : start + batch]])
         records = replicate_records(study.places, len(outcomes))
-        _scan(study, outcomes, block, records)
+        scan_block(study, outcomes, block, records)
         scores.append(records.best.ravel())
     return np.concatenate(scores)
 
@@ -137,7 +137,8 @@ def _thresholds(scores: Floats, chosen: float) -> dict[float, float]:
     }
 
 
-def _scan(study: Study, outcomes: Floats, block: Block, records: Records) -> None:
+def scan_block(study: Study, outcomes: Floats, block: Block, records: Records) -> None:
+    """Update the records with each pair of the block, for each row of `outcomes` as the trait."""
     compared = models(study.options.test)
     if not study.binary:
         scan_means(study.planes, outcomes, study.covariates, block, compared, records)

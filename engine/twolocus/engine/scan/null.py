@@ -17,8 +17,11 @@ SAMPLES_PER_LOCUS = 20
 EXPECTED_FALSE_LOCI = 0.5
 """A locus is kept if its p-value is under this over the number of markers."""
 
-LOCUS_PENALTY = 0.25
+ODDS_PENALTY = 0.25
 """A prior SD of 2 on a genotype's log odds, so that a rare one is not simulated as certain of its outcome."""
+
+MEAN_PENALTY = 5.0
+"""In samples. Without it a rare genotype would absorb an outlier, and the replicates' tails would be too light."""
 
 PRIOR_DF = 10
 """The weight of the pooled variance in that of each genotype of the strongest locus."""
@@ -54,14 +57,15 @@ def fit_null(study: Study) -> Null:
     most = 0 if study.options.test == "overall" else min(MOST_LOCI, max(size // SAMPLES_PER_LOCUS, 1))
     terms, loci = study.covariates, list[int]()
     while True:
+        of_loci = np.arange(terms.shape[1]) >= width
         if study.binary:
-            penalties = np.where(np.arange(terms.shape[1]) < width, 0.0, LOCUS_PENALTY)
-            predictors = fit_logistic(terms, study.trait, study.strata, penalties)
+            predictors = fit_logistic(terms, study.trait, study.strata, ODDS_PENALTY * of_loci)
             residuals = study.trait - special.expit(predictors)
         else:
-            predictors = _fit_linear(
-                terms, study.trait, np.ones(size), study.strata, np.zeros(terms.shape[1])
-            )
+            start = np.zeros(terms.shape[1])
+            predictors = _solve(
+                terms, study.trait, np.ones(size), study.strata, MEAN_PENALTY * of_loci, start
+            )[1]
             residuals = study.trait - predictors
         if len(loci) == most or (locus := _strongest(study.planes, residuals, loci)) is None:
             break
@@ -99,10 +103,6 @@ def fit_logistic(terms: Floats, affected: Floats, strata: Ints, penalties: Float
             break
         loss = reached
     return predictors
-
-
-def _fit_linear(terms: Floats, values: Floats, weights: Floats, strata: Ints, penalties: Floats) -> Floats:
-    return _solve(terms, values, weights, strata, penalties, np.zeros_like(penalties))[1]
 
 
 def _solve(
