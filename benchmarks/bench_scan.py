@@ -1,6 +1,7 @@
 """Pair scans beside PLINK 1.9 and R/qtl. A slow peer is timed on fewer markers, and rates are compared."""
 
 import math
+import operator
 import resource
 import tempfile
 import time
@@ -17,6 +18,7 @@ from twolocus.engine.scan.study import Options, Study
 
 SAMPLES, MARKERS, MORE_MARKERS, FEW_MARKERS = 2000, 4000, 12_650, 600
 BOOST = "--fast-epistasis", "boost", "--epi1", "1e-4"
+RATE = operator.itemgetter(0)
 
 
 def main() -> None:
@@ -30,8 +32,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         prefix = Path(folder) / "study"
         for name, calls in (("", markers[:MARKERS]), (", 2% missing", gappy), ("", markers)):
-            theirs, statistics = plink_rate(prefix, calls, status + 1, *BOOST)
-            ours, result = our_rate(calls, status)
+            tries = range(3 if len(calls) == MARKERS else 1)
+            theirs, statistics = max((plink_rate(prefix, calls, status + 1, *BOOST) for _ in tries), key=RATE)
+            ours, result = max((our_rate(calls, status) for _ in tries), key=RATE)
             _compare(f"{len(calls):,} markers{name}", ours, theirs, "boost", 1)
             _agree(result, statistics)
         slow = plink_rate(prefix, markers[:FEW_MARKERS], status + 1, "--epistasis")[0]

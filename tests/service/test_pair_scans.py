@@ -56,7 +56,7 @@ def test_every_column_that_is_not_scanned_is_listed(client, dataset):
     result = client.analyse("pair-scans", dataset | {"trait": BINARY, "replicates": 0, "exclude": ["m7"]})
     assert {marker["name"]: marker["reason"] for marker in result["skipped_markers"]} == {
         "sex": "not_a_marker",
-        "age": "unreadable",
+        "age": "not_a_marker",
         "fixed": "monomorphic",
         "DXMit16": "not_autosomal",
         "exposed": "not_a_marker",
@@ -64,7 +64,7 @@ def test_every_column_that_is_not_scanned_is_listed(client, dataset):
     }
     assert (result["marker_count"], result["thresholds"]) == (7, [])
     assert "p_value_adjusted" not in result["pairs"][0]
-    assert "not_adjusted" in [note["code"] for note in result["notes"]]
+    assert {"not_adjusted", "unreadable_columns"} <= {note["code"] for note in result["notes"]}
 
 
 def test_one_set_against_another(client, dataset):

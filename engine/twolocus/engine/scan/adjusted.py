@@ -35,6 +35,8 @@ from twolocus.engine.scan.tails import chi_square_score
 LIGHT_CELL = 5.0
 """In a cell of less weight, a Newton step could well carry a chance past 0 or 1."""
 
+SHORT_MOVE = 0.3
+
 SETTLED = 1e-9
 """A sample that the covariates predict this well adds nothing to either deviance."""
 
@@ -43,10 +45,11 @@ class Baseline(NamedTuple):
     affected: Floats
     predictors: Floats
     chances: Floats
+    covariates: Floats
     reach: float
-    """The greatest length of a sample's covariates."""
     covariate_rank: int
-    """Among the samples that are not settled."""
+    moves: Floats
+    """Of the samples that are not settled: covariates by samples, their greatest length and rank, and room."""
 
 
 def scan_adjusted(
@@ -60,9 +63,10 @@ def scan_adjusted(
         open_ = np.abs(affected - chances) > SETTLED
         weights = open_ * chances * special.expit(-predictors)
         data = summands(planes, weights, covariates, open_ * (affected - chances)[None])
-        reach = float(np.linalg.norm(covariates[open_], axis=1).max(initial=0.0))
-        terms = np.column_stack([open_, covariates * open_[:, None]])
-        baseline = Baseline(affected, predictors, chances, reach, int(np.linalg.matrix_rank(terms)) - 1)
+        of_open = np.ascontiguousarray(covariates[open_].T)
+        reach, moves = float(np.linalg.norm(of_open, axis=0).max(initial=0.0)), np.ones(of_open.shape[1])
+        covariate_rank = int(np.linalg.matrix_rank(np.vstack([moves, of_open]))) - 1 if len(moves) else 0
+        baseline = Baseline(affected, predictors, chances, of_open, reach, covariate_rank, moves)
         rows = margins(planes, range(block.row_start, block.row_stop), data)
         for tile in block.tiles():
             _scan_tile(
@@ -92,7 +96,7 @@ def _scan_tile(
             occupied = _occupied(planes[a], planes[b])
             df = models.dfs[occupied]
             confounded = rank(fit.matrix, full) != baseline.covariate_rank + models.ranks[occupied]
-            bound = -_least_gain(data, baseline.reach, fit, models.basis[: models.reduced], occupied)
+            bound = -_least_gain(data, baseline, fit, models.basis[: models.reduced], occupied)
             bound += _greatest_gain(planes[a], planes[b], data, baseline, fit)
             if confounded:
                 _arrange(planes[a], planes[b], data, baseline, fit)
@@ -132,7 +136,7 @@ def _arrange(one: Words, other: Words, data: Summands, baseline: Baseline, fit: 
 
 
 @inner
-def _least_gain(data: Summands, reach: float, fit: Regression, basis: Floats, occupied: int) -> float:
+def _least_gain(data: Summands, baseline: Baseline, fit: Regression, basis: Floats, occupied: int) -> float:
     """A move of t in the log odds changes a weight by a factor of at most exp|t|.
 
     So if Newton's step promises Q and moves no sample by more than T, a part of it gains Q / (1 + T/3).
@@ -141,10 +145,11 @@ def _least_gain(data: Summands, reach: float, fit: Regression, basis: Floats, oc
     for covariate in range(width):
         fit.step[covariate] = data.products[covariate, width]
     promised, longest = newton_step(fit.matrix, basis, width, data.cells, fit.step, fit.shifts), 0.0
+    lowest, highest = _range_of_moves(baseline, fit.step)
     for cell in range(9):
         if occupied >> cell & 1:
-            longest = max(longest, abs(fit.shifts[cell]))
-    return promised / (1 + (longest + reach * _length(fit.step, width)) / 3)
+            longest = max(longest, fit.shifts[cell] + highest, -fit.shifts[cell] - lowest)
+    return promised / (1 + longest / 3)
 
 
 @inner
@@ -175,14 +180,14 @@ def _greatest_gain(one: Words, other: Words, data: Summands, baseline: Baseline,
     of_slopes, unmet = solve(within, width, slopes)
     if unmet > 1e-9:
         return math.inf
-    spread = baseline.reach * _length(slopes, width)
+    lowest, highest = _range_of_moves(baseline, slopes)
     for cell in range(9):
         weight, score = cells[cell, 0], cells[cell, 1 + width]
         if weight >= LIGHT_CELL:
             shift = score
             for row in range(width):
                 shift -= cells[cell, 1 + row] * slopes[row]
-            longest = abs(shift) / weight + spread
+            longest = max(shift / weight + highest, -shift / weight - lowest)
             if longest > 1:
                 return math.inf
             bound += score * score / weight * (3 - longest) / (3 - 2 * longest)
@@ -216,8 +221,21 @@ def _light_cell(
 
 
 @inner
-def _length(vector: Floats, size: int) -> float:
-    squares = 0.0
-    for index in range(size):
-        squares += vector[index] * vector[index]
-    return math.sqrt(squares)
+def _range_of_moves(baseline: Baseline, slopes: Floats) -> tuple[float, float]:
+    """Limits on how far these slopes move any sample. Only loose limits are worth a pass over the samples."""
+    squares, moves = 0.0, baseline.moves
+    for covariate in range(len(baseline.covariates)):
+        squares += slopes[covariate] * slopes[covariate]
+    longest = baseline.reach * math.sqrt(squares)
+    if longest < SHORT_MOVE:
+        return -longest, longest
+    for sample in range(len(moves)):
+        moves[sample] = 0.0
+    for covariate in range(len(baseline.covariates)):
+        slope, values = slopes[covariate], baseline.covariates[covariate]
+        for sample in range(len(moves)):
+            moves[sample] += slope * values[sample]
+    lowest, highest = longest, -longest
+    for sample in range(len(moves)):
+        lowest, highest = min(lowest, moves[sample]), max(highest, moves[sample])
+    return lowest, highest

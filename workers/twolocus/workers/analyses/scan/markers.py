@@ -16,6 +16,9 @@ from twolocus.workers.observations.variable import Variable
 from twolocus.workers.schema import ReplyModel
 from twolocus.workers.tables.dataset import Dataset
 
+MOST_LABELS = 20
+"""More than three genotypes and the no-calls could have, however they are spelt."""
+
 NOT_A_MARKER = re.compile(
     r"sex|gender|(fe)?male|fid|iid|pat|mat|pheno(type)?\d*|status|affected|case[ _]?(control)?|"
     r"class|group|batch|pgm|smok(er?|ing)|treat(ment|ed)",
@@ -89,6 +92,11 @@ class Panel:
             column = variable.column
             described = bool(column.chromosome or column.genotypes)
             if not described and not pointer:
+                if len(column.labels) > MOST_LABELS:
+                    panel._skip(
+                        position, name, "not_a_marker", f"It has over {MOST_LABELS} different values."
+                    )
+                    continue
                 plain.append(position)
             if (linkage := sex_linkage(column)) and not request.autosomal:
                 panel._skip(position, name, "not_autosomal", f"It {linkage}.")

@@ -7,6 +7,7 @@ import numpy as np
 
 from twolocus.engine.arrays import Floats
 from twolocus.engine.effects.interaction.association import association
+from twolocus.engine.notes import Note
 from twolocus.engine.scan.analysis import Pair, ScanResult
 from twolocus.engine.scan.remarks import remarks
 from twolocus.engine.scan.study import Study
@@ -18,6 +19,7 @@ from twolocus.workers.observations.accounting import SampleAccount
 from twolocus.workers.observations.loci import LocusEcho
 from twolocus.workers.observations.variable import comparable
 from twolocus.workers.schema import AnyObject, ReplyModel, ResultNote
+from twolocus.workers.tables.table import examples
 
 
 class ScannedPair(ReplyModel):
@@ -130,8 +132,14 @@ def build_result(
         skipped_markers=reading.skipped,
         bins=_bins(study, reading),
         grid=_grid(scan.grid),
-        notes=list(map(ResultNote.model_validate, remarks(study, scan))),
+        notes=list(map(ResultNote.model_validate, [*remarks(study, scan), *_on_skipped(reading)])),
     )
+
+
+def _on_skipped(reading: Reading) -> list[Note]:
+    names = [marker.name for marker in reading.skipped if marker.reason == "unreadable"]
+    message = f"Not scanned, for they do not read as markers of two alleles: {examples(names)}. See skipped_markers."
+    return [Note("unreadable_columns", message)] if names else []
 
 
 def _p_values(score: float) -> dict[str, float]:
