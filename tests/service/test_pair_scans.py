@@ -67,6 +67,14 @@ def test_every_column_that_is_not_scanned_is_listed(client, dataset):
     assert {"not_adjusted", "unreadable_columns"} <= {note["code"] for note in result["notes"]}
 
 
+def test_the_report_and_its_tables_show_the_pairs(client, dataset):
+    job = client.finish(client.submit("pair-scans", dataset | {"trait": BINARY}))
+    replies = {artifact["name"]: client.get(artifact["url"]) for artifact in job["artifacts"]}
+    assert all(reply.is_success for reply in replies.values())
+    assert "m2 with m5" in replies["report.html"].text
+    assert len(replies["pairs.csv"].text.splitlines()) == len(replies["grid.csv"].text.splitlines()) == 1 + 28
+
+
 def test_one_set_against_another(client, dataset):
     sets = {"markers": ["m5", "DXMit16", "mistyped"], "against": ["m5", "m2", "fixed"], "autosomal": True}
     recode = [{"column": "mistyped", "label": "AGG"}]

@@ -57,9 +57,11 @@ def save(cluster):
     } | columns
     worker = cluster.start_worker()
     jobs = [client.submit("penetrance-fits", on_dataset, headers={"Idempotency-Key": "kept"})]
+    jobs += [client.submit("pair-scans", {"dataset_id": dataset["id"], "trait": columns["trait"]})]
     jobs += [
         client.submit(analysis.route, next(iter(analysis.examples.values())))
         for analysis in ANALYSES.values()
+        if analysis.kind != "pair_scan"
     ]
     paths = [f"/v1/jobs/{client.finish(job)['id']}" for job in jobs]
     unfinished = client.submit(

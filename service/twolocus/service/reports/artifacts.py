@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from twolocus.service.reports.presentation import Options, Presentation
-from twolocus.service.reports.subjects import clustering, interaction, penetrance, power, studies
+from twolocus.service.reports.subjects import clustering, interaction, penetrance, power, scan, studies
 from twolocus.workers.analyses.registry import ANALYSES
 from twolocus.workers.schema import ReplyModel
 from twolocus.workers.store.jobs import JobSummary
@@ -27,6 +27,7 @@ PRESENTERS: dict[str, Callable[[Any, Options], Presentation]] = {
     "acceptance_study": studies.present_acceptance,
     "clustering_study": studies.present_recovery,
     "power_scan": power.present,
+    "pair_scan": scan.present,
 }
 
 
