@@ -39,7 +39,7 @@ def test_every_example_runs(client):
         operation for method, path, operation in routes if (method, path) == ("post", "/v1/datasets")
     )
     records = upload["requestBody"]["content"]["application/json"]["example"]
-    uploaded = {"dataset_id": client.post("/v1/datasets", json=records).json()["id"]}
+    client.post("/v1/datasets", json=records)
     for method, path, operation in routes:
         examples = {
             p["name"]: p["schema"]["examples"][0]
@@ -54,8 +54,7 @@ def test_every_example_runs(client):
                 else [e["value"] for e in content["examples"].values()]
             )
         for body in bodies:
-            sent = body | uploaded if body and "dataset_id" in body else body
-            reply = client.request(method, path.format(**examples), json=sent)
+            reply = client.request(method, path.format(**examples), json=body)
             # The examples that cancel or delete name an id that nothing has, so that trying them does no harm.
             assert reply.is_success or (reply.status_code == 404 and examples == {"id": "0" * 24}), (
                 path,

@@ -33,7 +33,13 @@ def create_celery(settings: Settings) -> Celery:
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
         broker_channel_error_retry=True,
-        broker_transport_options={"max_retries": 0, "socket_timeout": 5, "socket_connect_timeout": 1},
+        # The sweeper redelivers. Celery's own acknowledgements, sent while Redis is away, would each cost a slot for good.
+        broker_transport_options={
+            "ack_emulation": False,
+            "max_retries": 0,
+            "socket_timeout": 5,
+            "socket_connect_timeout": 1,
+        },
         worker_prefetch_multiplier=1,
         worker_pool_start_method="spawn",
         # A new process may have to compile every kernel first.

@@ -1,8 +1,27 @@
 """A pair scan, shown."""
 
-from twolocus.service.reports.presentation import Options, Presentation, Sheet, flat, resampling_of, rows_of
+from functools import partial
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from twolocus.service.reports.presentation import (
+    Chart,
+    Options,
+    Presentation,
+    Sheet,
+    flat,
+    resampling_of,
+    rows_of,
+)
+from twolocus.service.reports.style import COLOURS, WIDTH, short
 from twolocus.workers.analyses.scan.result import PairScanResult
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_TICKS = 30
 TESTED = {
     "interaction": "the saturated model with both loci as factors",
     "additive_by_additive": "both loci as factors, with and without the product of their allele counts",
@@ -37,10 +56,16 @@ def present(result: PairScanResult, options: Options) -> Presentation:
         "grid": Sheet("The smallest p-value between each two bins.", rows_of(result.grid)),
     }
     sheets = {name: sheet for name, sheet in sheets.items() if name == "pairs" or any(sheet.rows())}
+    caption = "The smallest unadjusted p-value among the pairs of each two bins of markers, in the order of the dataset."
+    caption += f" The line on the scale is the family-wise threshold at {options['alpha']:g}." * bool(
+        result.thresholds
+    )
     return Presentation(
-        "Pair scan",
+        f"Pair scan of {result.trait_name}",
         result.summary,
-        {},
+        {"heat-map": Chart(caption, partial(_draw_heat_map, result, options["alpha"]))}
+        if result.grid
+        else {},
         sheets,
         _methods(result, options),
         [],
@@ -68,3 +93,33 @@ def _methods(result: PairScanResult, options: Options) -> str:
         f"{result.sample_size:,} samples, by {test} comparing {TESTED[result.test]}{adjusted}. Missing calls "
         f"were dropped pair by pair, and degrees of freedom came from the occupied cells. {resampling}."
     )
+
+
+def _draw_heat_map(result: PairScanResult, alpha: float, figure: "Figure") -> None:
+    scores = np.full((len(result.bins), len(result.bins)), np.nan)
+    for cell in result.grid:
+        scores[cell.bin_a, cell.bin_b] = scores[cell.bin_b, cell.bin_a] = -cell.log10_p_value
+    thresholds = [-threshold.log10_p_value for threshold in result.thresholds if threshold.alpha == alpha]
+    figure.set_size_inches(WIDTH, 5.8)
+    axes = figure.subplots()
+    highest = 1.03 * max(1, np.nanmax(scores), *thresholds)
+    image = axes.imshow(scores, origin="lower", cmap="cividis", vmin=0, vmax=highest, interpolation="none")
+    scale = figure.colorbar(image, label="−log₁₀ p", shrink=0.7)
+    for threshold in thresholds:
+        scale.ax.axhline(threshold, color=COLOURS[1], linewidth=2.5)
+
+    runs = [
+        (name, [each.index for each in run])
+        for name, run in groupby(result.bins, lambda each: each.first_chromosome)
+    ]
+    if by_chromosome := 1 < len(runs) <= 2 * MOST_TICKS:
+        ticks = {sum(places) / len(places): name or "" for name, places in runs}
+        for _, places in runs[1:]:
+            for line in (axes.axhline, axes.axvline):
+                line(places[0] - 0.5, color="white", linewidth=0.3)
+    else:
+        ticks = {each.index: each.first_marker for each in result.bins[:: -(-len(result.bins) // MOST_TICKS)]}
+    labels = [short(label, 16) for label in ticks.values()]
+    axes.set_xticks(list(ticks), labels, fontsize=7, rotation=90)
+    axes.set_yticks(list(ticks), labels, fontsize=7)
+    axes.set_xlabel("Chromosome" if by_chromosome else "Marker")

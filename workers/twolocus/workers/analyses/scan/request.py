@@ -52,7 +52,7 @@ class PairScanRequest(JobRequest, WithCovariates):
 
 
 EXAMPLE = {
-    "dataset_id": "the id from POST /v1/datasets",
+    "dataset_id": "latest",
     "trait": {"column": "status", "affected": "case"},
     "seed": 1,
 }
