@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from twolocus.service.reports.phrases import resampling_of
 from twolocus.service.reports.presentation import (
     Chart,
     Options,
     Presentation,
     Sheet,
     flat,
-    resampling_of,
     rows_of,
 )
 from twolocus.service.reports.style import COLOURS, WIDTH, short
