@@ -129,6 +129,7 @@ class Service(Process):
 
         def ready():
             assert self.popen.poll() is None, self.log.read_text()
+            assert "ended with status" not in self.log.read_text(), self.log.read_text()
             return re.search(r"Ready\. Try (\S+)/docs", self.log.read_text())
 
         try:
