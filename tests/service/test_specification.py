@@ -19,6 +19,7 @@ def test_the_document_keeps_the_rules_that_generated_clients_need():
     for node in filter(lambda node: isinstance(node, dict), nodes(COMMITTED["components"]["schemas"])):
         assert node.get("type") != "null"
         assert "prefixItems" not in node
+        assert not isinstance(node.get("default"), list)
         assert node.get("type") != "number" or node["format"] == "double"
     assert [name for name in COMMITTED["components"]["schemas"] if not name.isalnum()] == []
 

@@ -1,5 +1,6 @@
 """The OpenAPI document, in the plain form that client generators get right."""
 
+import json
 from typing import Any
 
 from fastapi import FastAPI
@@ -48,6 +49,10 @@ def _plain(node: Any) -> Any:
         node = (others[0] if len(others) == 1 else {"anyOf": others}) | node
     if node.get("default", True) is None:
         del node["default"]
+    if isinstance(node.get("default"), list):  # R's generator writes these as code that does not parse.
+        node["description"] = (
+            f"{node.get('description', '')} The default is {json.dumps(node.pop('default'))}.".strip()
+        )
     if node.get("type") == "number":
         node["format"] = "double"
     if isinstance(node.get("title"), str) and "properties" not in node and "version" not in node:
