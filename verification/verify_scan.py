@@ -24,9 +24,12 @@ class Setting:
     linkage: float = 0.0
     """The chance that a haplotype keeps its rank of allele from one marker to the next."""
     skewed: bool = False
+    log_normal: bool = False
     unequal: bool = False
     covariate: bool = False
     strata: int = 1
+    matched: bool = False
+    """The strata are pairs, within two populations."""
     missing: float = 0.02
     test: str = "interaction"
     markers: int = 20
@@ -45,6 +48,17 @@ SETTINGS = [
     Setting("normal, two strong loci, linkage", False, 300, effects=(1.5, 1.5), linkage=0.8),
     Setting("exponential, rare genotypes, a covariate", False, 400, RARE, skewed=True, covariate=True),
     Setting("normal, carriers have twice the SD", False, 400, unequal=True),
+    Setting("log-normal, one strong locus", False, 400, (0.1, 0.5), log_normal=True),
+    Setting(
+        "normal, overall, matched pairs",
+        False,
+        200,
+        effects=(),
+        strata=2,
+        matched=True,
+        test="overall",
+        markers=10,
+    ),
 ]
 
 
@@ -65,12 +79,15 @@ def simulate(setting, rng, interaction=0.0):
         markers = rng.binomial(2, frequencies * (1 + strata / setting.strata))
     covariates = rng.normal(size=(setting.size, int(setting.covariate))) + 0.5 * carriers[0, :, None]
     errors = rng.logistic if setting.binary else rng.exponential if setting.skewed else rng.normal
+    errors = rng.lognormal if setting.log_normal else errors
     mean = np.array(setting.effects) @ carriers[: len(setting.effects)] + covariates.sum(axis=1) + strata
     mean += interaction * (carriers[0] ^ carriers[1])
     trait = mean - mean.mean() + errors(size=setting.size) * (1 + setting.unequal * carriers[0])
     markers[rng.random(shape) < setting.missing] = -1
     # The adjusted p-values are read directly, so alpha only has to admit this many replicates.
     options = Options(setting.test, 1, setting.replicates, 0.5, int(rng.integers(2**31)))
+    if setting.matched:
+        strata = np.argsort(np.argsort(strata, kind="stable")) // 2
     values = trait > 0 if setting.binary else trait
     return Study.of(markers, values, options, binary=setting.binary, covariates=covariates, strata=strata)
 

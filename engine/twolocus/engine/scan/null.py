@@ -67,7 +67,8 @@ def fit_null(study: Study) -> Null:
                 terms, study.trait, np.ones(size), study.strata, MEAN_PENALTY * of_loci, start
             )[1]
             residuals = study.trait - predictors
-        if len(loci) == most or (locus := _strongest(study.planes, residuals, loci)) is None:
+        evidence = residuals if study.binary else _tamed(residuals)
+        if len(loci) == most or (locus := _strongest(study.planes, evidence, loci)) is None:
             break
         loci.append(locus)
         terms = np.hstack([terms, _indicators(study.planes[locus], size)])
@@ -76,13 +77,20 @@ def fit_null(study: Study) -> Null:
     if study.binary:
         # An intercept for each stratum inflates the log odds, to twice their size in matched pairs.
         return Null(loci, predictors * (1 - (strata - 1) / size), np.empty(0), np.empty(0))
-    residuals *= np.sqrt(size / max(size - strata - terms.shape[1], 1))
-    spreads = np.ones(size)
-    if loci and (pooled := residuals.var()) > 0:
+    # Replicates keep each stratum's observed mean, so only the other terms' d.f. are made up for.
+    residuals *= np.sqrt((size - strata) / max(size - strata - terms.shape[1], 1))
+    spreads, tamed = np.ones(size), _tamed(residuals)
+    if loci and (pooled := tamed.var()) > 0:
         for members in unpack_planes(study.planes[loci[0]], size):
-            squares = residuals[members] @ residuals[members] + PRIOR_DF * pooled
+            squares = tamed[members] @ tamed[members] + PRIOR_DF * pooled
             spreads[members] = np.sqrt(squares / (members.sum() + PRIOR_DF))
     return Null(loci, predictors, spreads, residuals / spreads)
+
+
+def _tamed(residuals: Floats) -> Floats:
+    """Winsorised, so that an outlier cannot earn its genotype an effect or a variance, and so leave the replicates."""
+    tamed = np.clip(residuals, *np.quantile(residuals, [0.025, 0.975]))
+    return np.asarray(tamed - tamed.mean())
 
 
 def fit_logistic(terms: Floats, affected: Floats, strata: Ints, penalties: Floats) -> Floats:

@@ -56,7 +56,7 @@ def present(result: PairScanResult, options: Options) -> Presentation:
         "grid": Sheet("The smallest p-value between each two bins.", rows_of(result.grid)),
     }
     sheets = {name: sheet for name, sheet in sheets.items() if name == "pairs" or any(sheet.rows())}
-    caption = "The smallest unadjusted p-value among the pairs of each two bins of markers, in the order of the dataset."
+    caption = "The smallest unadjusted p-value among the pairs of each two bins of markers, in the order of the dataset; white where none could be tested."
     caption += f" The line on the scale is the family-wise threshold at {options['alpha']:g}." * bool(
         result.thresholds
     )
