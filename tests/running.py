@@ -202,4 +202,5 @@ class Cluster(ExitStack):
         wait_for(answers, what="the API")
 
     def start_worker(self, command=TWOLOCUS, **settings):
-        return self.start([*command, "worker"], **settings)
+        # A supervisor would start the stock worker, not another command's.
+        return self.start([*command, "worker", *["--bare"] * (command != TWOLOCUS)], **settings)

@@ -64,15 +64,13 @@ def test_sigterm_in_mid_job_and_a_torn_append_only_file_lose_nothing(cluster, un
     assert cluster.client.finish(job)["result"]["models"] == undisturbed
 
 
-def test_a_worker_that_stops_taking_tasks_ends_itself(cluster):
+def test_a_worker_that_stops_taking_tasks_is_replaced(cluster):
     cluster.start_redis()
     cluster.start_api()
     worker = cluster.start_worker()
     wait_for(cluster.client.is_ready)
-    worker.popen.send_signal(signal.SIGSTOP)
+    worker.members("worker --bare")[0].suspend()
     jobs = [cluster.client.submit(ROUTE, QUICK) for _ in range(2)]
-    assert worker.popen.wait(60) == -signal.SIGKILL
-    cluster.start_worker()
     assert [cluster.client.finish(job)["status"] for job in jobs] == ["succeeded"] * 2
 
 

@@ -80,12 +80,17 @@ def api(
 
 
 @commands.command()
-def worker() -> None:
+def worker(bare: Annotated[bool, typer.Option(hidden=True)] = False) -> None:
     """Run workers alone, one process a core, against TWOLOCUS_REDIS_URL."""
     check_store(connect(read_settings()))
-    from twolocus.workers.queue.worker import main
+    if bare:
+        from twolocus.workers.queue.worker import main
 
-    main()
+        main()
+    else:
+        from twolocus.service.launch.supervisor import keep_worker_running
+
+        keep_worker_running()
 
 
 @commands.command()

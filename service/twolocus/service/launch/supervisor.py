@@ -27,6 +27,7 @@ from twolocus.workers.store.connection import check_store, connect, redis_url
 from twolocus.workers.store.tasks import TaskStore
 
 TWOLOCUS = [sys.executable, "-P", "-m", "twolocus.service"]
+WORKER = [*TWOLOCUS, "worker", "--bare"]
 READY = re.compile(r"Ready\. Try (\S+)/docs")
 URL_FILE = "redis-url"
 LONGEST_SOCKET_DIRECTORY = 60
@@ -45,13 +46,27 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def serve(settings: Settings, host: str, port: int) -> None:
+def _stop_signals() -> threading.Event:
     stopping = threading.Event()
     for signal_number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if (
             signal_number != signal.SIGHUP or signal.getsignal(signal_number) != signal.SIG_IGN
         ):  # Respects nohup.
             signal.signal(signal_number, lambda *_: stopping.set())
+    return stopping
+
+
+def keep_worker_running() -> None:
+    """Celery's worker can die, or end itself when it is stuck, so it always has a supervisor."""
+    stopping, worker = _stop_signals(), Child("worker", WORKER, os.environ)
+    while not stopping.wait(0.2):
+        worker.revive()
+    worker.ask_to_stop()
+    worker.stop(25)
+
+
+def serve(settings: Settings, host: str, port: int) -> None:
+    stopping = _stop_signals()
     with ExitStack() as stack:
         children = []
         if settings.redis_url is None:
@@ -69,7 +84,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
             environment,
             [descriptor],
         )
-        worker = Child("worker", [*TWOLOCUS, "worker"], environment)
+        worker = Child("worker", WORKER, environment)
         for child in (api, worker):
             children.append(child)
             stack.callback(child.stop, 3)
