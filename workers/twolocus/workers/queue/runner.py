@@ -46,20 +46,25 @@ class Runner:
 
     def run(self, task: str) -> None:
         self._busy, self._starved_since = True, None
+        # Chained tasks share one time limit, so they take only a sliver of it.
+        chain_until = time.monotonic() + self._settings.chunk_seconds / 100
         try:
             following = self._run_if_claimed(task)
+            while len(following) == 1 and self._may_skip_queue(following[0], chain_until):
+                following = self._run_if_claimed(following[0].decode())
+            publish(self._celery, following)
         except LeaseLostError:
-            return
+            pass
         except RedisError as error:
             log.warning("Redis is away, so the sweeper will hand this task out again: %s", error)
-            return
         finally:
             self._busy, self._starved_since = False, None
-        if len(following) == 1 and following[0].endswith(b":combine"):
-            # Going through the queue would make a finished job wait behind other jobs' chunks.
-            self.run(following[0].decode())
-        else:
-            publish(self._celery, following)
+
+    def _may_skip_queue(self, task: bytes, chain_until: float) -> bool:
+        """A job that needs only combining waits for no other. Nor does a chunk, while no other job is waiting."""
+        return task.endswith(b":combine") or (
+            time.monotonic() < chain_until and not self._redis.llen(BROKER_LIST)
+        )
 
     def _run_if_claimed(self, task: str) -> list[bytes]:
         lease, following = self.tasks.claim(task)
