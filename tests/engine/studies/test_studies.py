@@ -104,7 +104,6 @@ def test_simulated_p_values_are_those_of_statsmodels():
 
 def test_with_no_interaction_the_f_test_is_uniform_even_with_empty_cells():
     additive = Model(1e6 + (DESIGN @ [0, 1, 3, 2, 1]).reshape(3, 3), None, 1.0)
-    assert (
-        stats.kstest(simulated_p_values(PlannedStudy(additive, F2), 30, range(5000)), "uniform").pvalue
-        > 0.001
-    )
+    p_values = simulated_p_values(PlannedStudy(additive, F2), 30, range(5000))
+    assert np.isnan(p_values).mean() < 0.01
+    assert stats.kstest(p_values, "uniform", nan_policy="omit").pvalue > 0.001

@@ -79,11 +79,11 @@ def fit_null(study: Study) -> Null:
         return Null(loci, predictors * (1 - (strata - 1) / size), np.empty(0), np.empty(0))
     # Replicates keep each stratum's observed mean, so only the other terms' d.f. are made up for.
     residuals *= np.sqrt((size - strata) / max(size - strata - terms.shape[1], 1))
-    spreads, tamed = np.ones(size), _tamed(residuals)
-    if loci and (pooled := tamed.var()) > 0:
-        for members in unpack_planes(study.planes[loci[0]], size):
-            squares = tamed[members] @ tamed[members] + PRIOR_DF * pooled
-            spreads[members] = np.sqrt(squares / (members.sum() + PRIOR_DF))
+    spreads = np.ones(size)
+    if loci and (pooled := _tamed(residuals).var()) > 0:
+        for members in filter(np.any, unpack_planes(study.planes[loci[0]], size)):
+            own = _tamed(residuals[members])
+            spreads[members] = np.sqrt((own @ own + PRIOR_DF * pooled) / (len(own) + PRIOR_DF))
     return Null(loci, predictors, spreads, residuals / spreads)
 
 
