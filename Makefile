@@ -1,5 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# uv is several times quicker, but only pip reads a mirror from pip's own settings.
+install = $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable $(1) \
+	|| $(BIN)/pip install --quiet --constraint constraints.txt --editable $(1)
 
 .PHONY: serve test test-system lint openapi verify benchmark constraints
 
@@ -16,7 +19,9 @@ lint: .venv/installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	@# import-linter needs the package in one folder, as a wheel has it.
+	merged=$$(mktemp -d) && cp -R engine/twolocus workers/twolocus service/twolocus $$merged \
+		&& PYTHONPATH=$$merged $(BIN)/lint-imports --no-cache; status=$$?; rm -rf $$merged; exit $$status
 
 openapi: .venv/installed
 	$(BIN)/twolocus openapi > openapi/openapi.json
@@ -27,16 +32,18 @@ verify: .venv/installed-test
 benchmark: .venv/installed-test
 	$(BIN)/python -m benchmarks $(ARGS)
 
-constraints: .venv/installed
-	$(BIN)/pip install --quiet uv
+constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
 		pyproject.toml --output-file constraints.txt
 
-.venv/installed: pyproject.toml constraints.txt
+$(BIN)/uv:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	$(BIN)/pip install --quiet uv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/uv
+	$(call install,.)
 	@touch $@
 
 .venv/installed-%: .venv/installed
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[test,$*]'
+	$(call install,'.[test]' --editable '.[$*]')
 	@touch $@

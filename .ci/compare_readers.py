@@ -4,10 +4,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from twolocus.workers.tables.dataset import Dataset
-from twolocus.workers.tables.options import UploadOptions
-from twolocus.workers.tables.table import UploadedFile
-from twolocus.workers.tables.upload import read_upload
+from twolocus.engine.data.dataset import Dataset
+from twolocus.engine.data.options import UploadOptions
+from twolocus.engine.data.table import UploadedFile
+from twolocus.engine.data.formats.reading import read_upload
 
 
 def calls(*suffixes: str) -> dict[tuple[str, str], list[str]]:

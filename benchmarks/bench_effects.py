@@ -11,8 +11,8 @@ from scipy.special import expit
 
 from benchmarks.measure import cpu_seconds, report, run_r
 from tests.running import Client, running_service
-from twolocus.engine.effects.interaction.analysis import analyse_interaction
-from twolocus.engine.effects.interaction.inputs import Locus, Observations, Options
+from twolocus.engine.interaction.stages import analyse_interaction
+from twolocus.engine.interaction.inputs import Locus, Observations, Options
 
 SIZE = 1_000_000
 COLUMNS = ["y", "a", "b", "x1", "x2", "x3", "x4", "x5"]

@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.measure import report
 from tests.running import running_service
-from twolocus.workers.analyses.penetrance.request import LISTERIA
+from twolocus.engine.penetrance.request import LISTERIA
 
 CLIENTS, SECONDS = 200, 15
 ROUTE = "penetrance-fits"

@@ -8,8 +8,8 @@ from benchmarks.measure import cpu_seconds, report, run_r
 from tests.running import running_service
 from twolocus.engine.penetrance.counts import Counts
 from twolocus.engine.penetrance.fitting import best_fit, fit_tables
-from twolocus.engine.penetrance.models import CLASSICAL_NAMES, model_named
-from twolocus.workers.analyses.penetrance.request import LISTERIA
+from twolocus.engine.models.mechanisms import CLASSICAL_NAMES, model_named
+from twolocus.engine.penetrance.request import LISTERIA
 
 TABLES, ALLELIC_TABLES, STARTS = 4000, 200, 16
 SAME_OPTIMUM = 1e-3

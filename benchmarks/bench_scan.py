@@ -13,8 +13,8 @@ import numpy as np
 from benchmarks.measure import cpu_seconds, report, run_r
 from tests.plink import epistasis, write_bed
 from tests.running import running_service
-from twolocus.engine.scan.analysis import scan_pairs
-from twolocus.engine.scan.study import Options, Study
+from twolocus.engine.scan.passes import scan_pairs
+from twolocus.engine.scan.packed import Options, Study
 
 SAMPLES, MARKERS, MORE_MARKERS, FEW_MARKERS = 2000, 4000, 12_650, 600
 BOOST = "--fast-epistasis", "boost", "--epi1", "1e-4"

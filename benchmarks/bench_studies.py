@@ -4,7 +4,7 @@ import time
 
 from benchmarks.measure import cpu_seconds, report, run_r
 from tests.running import running_service
-from twolocus.workers.analyses.studies.acceptance import ACCEPTANCE_STUDY, EXAMPLE
+from twolocus.engine.studies.acceptance.stages import ACCEPTANCE_STUDY, EXAMPLE
 
 POINT = EXAMPLE | {"sample_sizes": [250], "dataset_count": 1000}
 

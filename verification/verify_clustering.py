@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from twolocus.engine.clustering.analysis import cluster_genotypes
+from twolocus.engine.clustering.stages import cluster_genotypes
 from twolocus.engine.clustering.hypotheses import null_model, pose, statistics
 from twolocus.engine.clustering.mixture import quick_fit
 from twolocus.engine.clustering.nulls import normal_draws, permutations
 from twolocus.engine.clustering.options import Options
-from twolocus.engine.clustering.result import STABLE
+from twolocus.engine.clustering.description import STABLE
 from twolocus.engine.clustering.stability import agrees
 from twolocus.engine.clustering.trait import from_samples
 from twolocus.engine.resampling import Tally, generator

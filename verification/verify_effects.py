@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
-from twolocus.engine.effects.interaction.analysis import conclude, examine, resample
-from twolocus.engine.effects.interaction.inputs import Locus, Observations, Options
-from twolocus.engine.effects.interaction.results import InteractionResult
-from twolocus.engine.effects.population import hardy_weinberg
+from twolocus.engine.interaction.stages import conclude, examine, resample
+from twolocus.engine.interaction.inputs import Locus, Observations, Options
+from twolocus.engine.interaction.results import InteractionResult
+from twolocus.engine.models.population import hardy_weinberg
 from twolocus.engine.resampling import generator
 from verification.checks import Check, monte_carlo_range
 

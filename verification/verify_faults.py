@@ -12,8 +12,8 @@ import httpx
 import psutil
 
 from tests.running import Client, Cluster, Service, wait_for
-from twolocus.workers.analyses.penetrance.job import PENETRANCE_FIT
-from twolocus.workers.analyses.penetrance.request import LISTERIA
+from twolocus.engine.penetrance.stages import PENETRANCE_FIT
+from twolocus.engine.penetrance.request import LISTERIA
 from verification.checks import Check
 
 ROUTE = "penetrance-fits"

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from twolocus.engine.scan.analysis import scan_pairs
-from twolocus.engine.scan.study import Options, Study
+from twolocus.engine.scan.passes import scan_pairs
+from twolocus.engine.scan.packed import Options, Study
 from verification.checks import Check, monte_carlo_range
 
 ALPHA, WORST = 0.05, 0.075

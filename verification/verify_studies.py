@@ -6,13 +6,13 @@ from itertools import product
 import numpy as np
 
 from twolocus.engine.clustering.options import Options
-from twolocus.engine.effects.model import Model
-from twolocus.engine.effects.parameterizations import GENETIC_EFFECTS, INTERACTION_EFFECTS
-from twolocus.engine.effects.patterns import with_levels
-from twolocus.engine.effects.population import Population, hardy_weinberg
-from twolocus.engine.effects.power import Study
-from twolocus.engine.studies.recovery import measure_recovery, pooled_null
-from twolocus.engine.studies.rejection import simulated_p_values
+from twolocus.engine.models.model import Model
+from twolocus.engine.models.parameterizations import GENETIC_EFFECTS, INTERACTION_EFFECTS
+from twolocus.engine.models.patterns import with_levels
+from twolocus.engine.models.population import Population, hardy_weinberg
+from twolocus.engine.models.planned_test import Study
+from twolocus.engine.studies.recovery.measures import measure_recovery, pooled_null
+from twolocus.engine.studies.power.rejection import simulated_p_values
 from twolocus.engine.studies.sampling import Errors, Sampling
 from verification.checks import Check
 

@@ -7,13 +7,13 @@ import numpy as np
 import zstandard
 
 from twolocus.workers.errors import RefusalError
-from twolocus.workers.observations.loading import load_observations
-from twolocus.workers.observations.request import ObservedRequest, WithCovariates
-from twolocus.workers.tables.dataset import Dataset
-from twolocus.workers.tables.description import DatasetDetails
-from twolocus.workers.tables.options import UploadOptions
-from twolocus.workers.tables.table import UploadedFile
-from twolocus.workers.tables.upload import read_upload
+from twolocus.engine.data.loading import load_observations
+from twolocus.engine.data.request import ObservedRequest, WithCovariates
+from twolocus.engine.data.dataset import Dataset
+from twolocus.engine.data.description import DatasetDetails
+from twolocus.engine.data.options import UploadOptions
+from twolocus.engine.data.table import UploadedFile
+from twolocus.engine.data.formats.reading import read_upload
 
 _rng = np.random.default_rng(1)
 IDS = [f"s{i:02}" for i in range(24)]

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.inputs.reading import STUDY, details, is_the_study, observe, refusal, rows, text, upload
-from twolocus.workers import limits
+from twolocus.engine import limits
 
 CLEAN = text(rows())
 EUROPEAN = text(rows(), ";", "\r\n").replace(".", ",")

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from tests.inputs.reading import observe, refusal, text, upload
-from twolocus.workers.tables.numbers import read_numbers
+from twolocus.engine.data.numbers import read_numbers
 
 QUANTITATIVE = {"type": "quantitative"}
 

@@ -4,7 +4,7 @@ import json
 
 from tests.inputs.reading import STUDY, rows, text
 from tests.inputs.test_genetic_formats import BED_SET, VCF_HEADER, variant
-from twolocus.workers import limits
+from twolocus.engine import limits
 
 
 def test_json_records_need_no_multipart(client):

@@ -4,7 +4,7 @@ import subprocess
 import psutil
 
 from tests.running import TWOLOCUS, Service, environment, wait_for
-from twolocus.workers.analyses.penetrance.request import LISTERIA
+from twolocus.engine.penetrance.request import LISTERIA
 
 BODY = LISTERIA | {"models": ["IM(a2c/b2i)", "CAM3(a2/b1)"], "replicates": 20_000}
 

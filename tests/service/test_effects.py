@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from tests.engine.effects.examples import RISKS, A, B, binary_table, samples
-from twolocus.engine.effects.interaction.analysis import analyse_interaction
-from twolocus.engine.effects.interaction.inputs import Options
-from twolocus.engine.effects.parameterizations import PARAMETERIZATIONS
+from twolocus.engine.interaction.stages import analyse_interaction
+from twolocus.engine.interaction.inputs import Options
+from twolocus.engine.models.parameterizations import PARAMETERIZATIONS
 
 ROUTE = "interaction-tests"
 POPULATION = {"a": {"hom1": 0.5, "het": 0.3, "hom2": 0.2}, "b": {"frequency": 0.3}}

@@ -3,10 +3,10 @@ import json
 import numpy as np
 import pytest
 
-from twolocus.engine.clustering.analysis import cluster_genotypes
+from twolocus.engine.clustering.stages import cluster_genotypes
 from twolocus.engine.clustering.options import Options
 from twolocus.engine.clustering.trait import from_samples
-from twolocus.workers.analyses.clustering.request import DIPLOTYPES
+from twolocus.engine.clustering.request import DIPLOTYPES
 from verification.clustering_data import Study
 
 ROUTE = "genotype-clusterings"

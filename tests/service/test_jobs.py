@@ -1,7 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.running import wait_for
-from twolocus.workers.analyses.penetrance.request import LISTERIA
+from twolocus.engine.penetrance.request import LISTERIA
 
 ROUTE = "penetrance-fits"
 QUICK = LISTERIA | {"models": ["logistic"], "replicates": 0}

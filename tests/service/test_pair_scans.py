@@ -5,8 +5,8 @@ import pytest
 
 from tests.inputs.reading import text
 from tests.plink import epistasis, write_bed
-from twolocus.engine.scan.analysis import scan_pairs
-from twolocus.engine.scan.study import Options, Study
+from twolocus.engine.scan.passes import scan_pairs
+from twolocus.engine.scan.packed import Options, Study
 
 SIZE = 400
 _rng = np.random.default_rng(5)

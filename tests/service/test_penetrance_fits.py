@@ -5,7 +5,7 @@ import pytest
 from tests.engine.penetrance.definitions import LISTERIA as LISTERIA_COUNTS
 from twolocus.engine.penetrance.comparison import compare_models
 from twolocus.engine.penetrance.study import Study
-from twolocus.workers.analyses.penetrance.request import LISTERIA
+from twolocus.engine.penetrance.request import LISTERIA
 
 ROUTE = "penetrance-fits"
 QUICK = LISTERIA | {"models": ["IAM(a2/b1)"], "replicates": 0}

@@ -7,7 +7,7 @@ import time
 
 from twolocus.service.cli import main
 from twolocus.workers import versions
-from twolocus.workers.analyses.registry import ANALYSES
+from twolocus.engine.registry import ANALYSES
 
 RAISES, DIES, HANGS = 666, 667, 668
 honest = ANALYSES["penetrance_fit"]

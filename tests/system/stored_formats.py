@@ -8,8 +8,8 @@ from pathlib import Path
 
 from tests.inputs.test_genetic_formats import FORMATS
 from tests.running import Cluster, wait_for
-from twolocus.workers.analyses.penetrance.request import LISTERIA
-from twolocus.workers.analyses.registry import ANALYSES
+from twolocus.engine.penetrance.request import LISTERIA
+from twolocus.engine.registry import ANALYSES
 from twolocus.workers.store.connection import FORMAT
 
 STORES = Path(__file__).parent / "stores"

@@ -6,8 +6,8 @@ import pytest
 
 from tests.running import TWOLOCUS, environment, wait_for
 from tests.system import faulty_worker
-from twolocus.workers.analyses.penetrance.job import PENETRANCE_FIT
-from twolocus.workers.analyses.penetrance.request import LISTERIA
+from twolocus.engine.penetrance.stages import PENETRANCE_FIT
+from twolocus.engine.penetrance.request import LISTERIA
 
 ROUTE = "penetrance-fits"
 FAULTY = [sys.executable, faulty_worker.__file__]

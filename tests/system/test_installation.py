@@ -3,7 +3,7 @@ import sys
 from pathlib import Path
 
 from tests.running import Service
-from twolocus.workers.analyses.penetrance.request import LISTERIA
+from twolocus.engine.penetrance.request import LISTERIA
 
 ROOT = Path(__file__).parents[2]
 

@@ -12,7 +12,7 @@ from playwright.sync_api import sync_playwright
 
 from tests.running import TWOLOCUS, environment, free_port
 from tests.service.test_artifacts import AWKWARD
-from twolocus.workers.analyses.penetrance.request import LISTERIA
+from twolocus.engine.penetrance.request import LISTERIA
 
 ROOT = Path(__file__).parents[2]
 

@@ -1,1 +1,1 @@
-"""The statistics: arrays and dataclasses in and out."""
+"""Everything that an analysis needs, from files to reports. It knows nothing of HTTP, Redis or Celery."""

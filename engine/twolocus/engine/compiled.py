@@ -3,24 +3,26 @@
 import fcntl
 import hashlib
 import inspect
-import os
-import tempfile
+import re
+import sys
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from platformdirs import user_cache_path
+
+from twolocus.engine.machine import cache_root
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-ENGINE = Path(__file__).parent
+_compiling = threading.local()
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first call. A kernel may call kernels of its own folder and of the engine's top level."""
+    """Compile on the first call, or load what an earlier process compiled."""
     return _compile(function)
 
 
@@ -34,39 +36,39 @@ def inlined(function: Function) -> Function:
     return _compile(function, inline="always")
 
 
-@contextmanager
-def compile_lock(name: str) -> Iterator[None]:
-    """Lets one process compile while the others wait, and then load its work from the cache."""
-    with (_cache_root() / f"{name}.lock").open("w") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
-
-
 def _compile(function: Function, **options: object) -> Function:
-    directory_before = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(_cache_directory(Path(inspect.getfile(function)).parent))
+    directory, directory_before = _cache_directory(function.__module__), numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(directory)
     try:
         # Without nogil, a long kernel would starve the thread that renews its chunk's lease.
-        compiler = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
-        return cast(Function, compiler(function))
+        dispatcher = numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
     finally:
         numba.config.CACHE_DIR = directory_before
+    dispatcher.compile = _one_at_a_time(directory / "lock")(dispatcher.compile)
+    return cast(Function, dispatcher)
+
+
+@contextmanager
+def _one_at_a_time(lock: Path) -> Iterator[None]:
+    """One process compiles a kernel while the others wait, and then load its work. Callees take no lock."""
+    if getattr(_compiling, "now", False):
+        yield
+        return
+    with lock.open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        _compiling.now = True
+        try:
+            yield
+        finally:
+            _compiling.now = False
 
 
 @cache
-def _cache_directory(subject: Path) -> Path:
-    """Numba misses a change to a callee in another file, so the directory is named for all the sources."""
-    digest = hashlib.sha256()
-    for source in sorted({*ENGINE.glob("*.py"), *subject.glob("*.py")}):
-        text = source.read_bytes()
-        if b"engine.compiled" in text:
-            digest.update(text)
-    return _cache_root() / f"{subject.name}-{digest.hexdigest()[:16]}"
-
-
-@cache
-def _cache_root() -> Path:
-    root = Path(os.environ.get("TWOLOCUS_CACHE_DIR") or user_cache_path("twolocus")) / "kernels"
-    with suppress(OSError):
-        root.mkdir(parents=True, exist_ok=True)
-    return root if os.access(root, os.W_OK) else Path(tempfile.mkdtemp(prefix="twolocus-kernels-"))
+def _cache_directory(module: str) -> Path:
+    """Numba misses a change to a callee in another file, so the directory is named for those files too."""
+    source = Path(inspect.getfile(sys.modules[module])).read_text(encoding="utf-8")
+    imported = [
+        _cache_directory(name).name for name in re.findall(r"^from (twolocus\S+) import", source, re.M)
+    ]
+    digest = hashlib.sha256(repr((source, imported)).encode()).hexdigest()[:16]
+    return cache_root() / f"{module.rpartition('.')[2]}-{digest}"

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from twolocus.engine.arrays import Floats
+from twolocus.engine.errors import InputError
 
 BLOCK = 100
 """Replicates that share one generator. Chunks are cut at multiples of it."""
@@ -21,26 +22,28 @@ def generator(seed: int, stream: str, block: int = 0) -> np.random.Generator:
     return np.random.Generator(np.random.PCG64(key))
 
 
-def blocks(seed: int, stream: str, replicates: range) -> Iterator[tuple[np.random.Generator, int]]:
+def blocks(
+    seed: int, stream: str, replicates: range, size: int = BLOCK
+) -> Iterator[tuple[np.random.Generator, int]]:
     """Each block's generator and its number of replicates.
 
     Draw a block's replicates one after the other, and replicate i depends on (seed, stream, i) alone.
     """
-    if replicates.start % BLOCK:
-        raise ValueError(f"Replicates must start at a multiple of {BLOCK}, not at {replicates.start}")
-    for start in range(replicates.start, replicates.stop, BLOCK):
-        yield generator(seed, stream, start // BLOCK), min(BLOCK, replicates.stop - start)
-
-
-def split(replicates: int, about: int) -> list[range]:
-    """Cut the replicates at block edges into runs of about the given length."""
-    length = max(1, round(about / BLOCK)) * BLOCK
-    return [range(start, min(start + length, replicates)) for start in range(0, replicates, length)]
+    if replicates.start % size:
+        raise ValueError(f"Replicates must start at a multiple of {size}, not at {replicates.start}")
+    for start in replicates[::size]:
+        yield generator(seed, stream, start // size), min(size, replicates.stop - start)
 
 
 def fewest_replicates(alpha: float) -> int:
     """With fewer than this, a decision at alpha would hang on under five replicates."""
     return math.ceil(5 / alpha - 1 - 1e-9)
+
+
+def require_enough_replicates(replicates: int, alpha: float) -> None:
+    if 0 < replicates < (fewest := fewest_replicates(alpha)):
+        message = f"A decision at alpha {alpha:g} needs at least {fewest} replicates, or 0 for no resampling."
+        raise InputError(message, "/replicates")
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,15 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
+from twolocus.engine.registry import ANALYSES
 from twolocus.service.access import Access
 from twolocus.service.backend import Backend
 from twolocus.service.gate import Gate
 from twolocus.service.problems import install_handlers
-from twolocus.service.routes import artifacts, datasets, effects, jobs, models, status
-from twolocus.service.routes.analyses import analysis_router
+from twolocus.service.routes import artifacts, datasets, jobs, status
+from twolocus.service.routes.analyses import analysis_router, models_router
 from twolocus.service.specification import specification
 from twolocus.service.webhooks import WebhookSender
-from twolocus.workers.analyses.registry import ANALYSES
 from twolocus.workers.queue.broker import publish
 from twolocus.workers.queue.periodic import repeat
 from twolocus.workers.settings import Settings
@@ -52,16 +52,8 @@ def create_app(settings: Settings) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
     )
-    analyses = map(analysis_router, ANALYSES.values())
-    for router in (
-        *analyses,
-        effects.router,
-        models.router,
-        datasets.router,
-        jobs.router,
-        artifacts.router,
-        status.router,
-    ):
+    analyses = map(analysis_router, ANALYSES)
+    for router in (*analyses, models_router, datasets.router, jobs.router, artifacts.router, status.router):
         app.include_router(router)
     install_handlers(app)
     app.add_middleware(Gate, access=Access(settings))

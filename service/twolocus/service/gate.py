@@ -8,11 +8,11 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from twolocus.engine import limits
 from twolocus.service.access import Access, UnauthorizedError
 from twolocus.service.metrics import REQUEST_SECONDS
 from twolocus.service.problems import respond
-from twolocus.workers import limits
-from twolocus.workers.errors import RefusalError
+from twolocus.workers.errors import RefusalError, problem_of
 from twolocus.workers.logs import request_id
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ class Gate:
             await self._app(scope, _limited(scope, headers, receive), send_and_note)
         except RefusalError as error:
             challenge = {"WWW-Authenticate": "Bearer"} if isinstance(error, UnauthorizedError) else None
-            await respond(error.problem(), challenge)(scope, receive, send_and_note)
+            await respond(problem_of(error), challenge)(scope, receive, send_and_note)
         finally:
             _record(scope, status, time.perf_counter() - started)
         return None

@@ -9,41 +9,36 @@ from fastapi.exceptions import RequestValidationError
 from redis import RedisError
 from starlette.exceptions import HTTPException
 
-from twolocus.engine.errors import NoAnswerError
-from twolocus.workers.errors import Fault, InputError, Problem, RefusalError
+from twolocus.engine.errors import Fault, InputError, TooLargeError
+from twolocus.workers.errors import REFUSALS, Problem, RefusalError, problem_of
 
 MEDIA_TYPE = "application/problem+json"
 RETRY_SECONDS = {"store_unavailable": 5, "not_ready": 5, "too_many_jobs": 10, "store_full": 300}
-MOST_FAULTS = 20
 
 log = logging.getLogger(__name__)
 
 
 def respond(problem: Problem, headers: dict[str, str] | None = None) -> Response:
     retry = {"Retry-After": str(RETRY_SECONDS[problem.code])} if problem.code in RETRY_SECONDS else {}
-    return Response(
-        problem.model_dump_json(exclude_none=True), problem.status, retry | (headers or {}), MEDIA_TYPE
-    )
+    return Response(problem.to_json(), problem.status, retry | (headers or {}), MEDIA_TYPE)
 
 
 def install_handlers(app: FastAPI) -> None:
-    for kind in (RefusalError, NoAnswerError, RequestValidationError, HTTPException, RedisError, Exception):
+    for kind in (*REFUSALS, RequestValidationError, HTTPException, RedisError, Exception):
         app.add_exception_handler(kind, _handle)
 
 
 async def _handle(request: Request, error: Exception) -> Response:
     match error:
-        case RefusalError():
-            return respond(error.problem())
-        case NoAnswerError():
-            return respond(InputError(str(error)).problem())
+        case InputError() | TooLargeError() | RefusalError():
+            return respond(problem_of(error))
         case RequestValidationError():
-            return respond(_invalid(error))
+            return respond(problem_of(InputError.of(error.errors(), _fault)))
         case HTTPException(__cause__=RecursionError()):
-            return respond(InputError("The JSON is nested far deeper than any request is.").problem())
+            return respond(problem_of(InputError("The JSON is nested far deeper than any request is.")))
         case HTTPException(status_code=400):
             return respond(
-                InputError(f"The body is neither JSON in UTF-8 nor a valid form: {error.detail}").problem()
+                problem_of(InputError(f"The body is neither JSON in UTF-8 nor a valid form: {error.detail}"))
             )
         case HTTPException():
             code = "too_large" if error.status_code == 413 else HTTPStatus(error.status_code).name.lower()
@@ -58,27 +53,15 @@ async def _handle(request: Request, error: Exception) -> Response:
     )
 
 
-def _invalid(error: RequestValidationError) -> Problem:
-    """The input is never echoed: it may be huge, private, or NaN."""
-    faults = [_fault(found) for found in error.errors()[:MOST_FAULTS]]
-    where = faults[0].pointer or faults[0].parameter
-    more = f" (and {len(error.errors()) - 1} more)" if len(faults) > 1 else ""
-    return Problem.of(
-        422, InputError.code, f"{f'{where}: ' if where else ''}{faults[0].detail}{more}", faults
-    )
-
-
 def _fault(found: dict[str, Any]) -> Fault:
-    place, *path = (str(part)[:100].encode(errors="replace").decode() for part in found["loc"])
-    detail = found["msg"].removeprefix("Value error, ").encode(errors="replace").decode()[:500]
+    place, *path = found["loc"]
     if found["type"] == "json_invalid":
         return Fault(detail=f"The body is not valid JSON: {found['ctx']['error']} at character {path[0]}.")
     if isinstance(found.get("input"), bytes):
         return Fault(detail="Send the body as JSON, with the header Content-Type: application/json.")
-    if found["type"] == "extra_forbidden":
-        detail = "There is no such field."
-    if place != "body":
-        return Fault(detail=detail, parameter=path[0] if path else None)
-    return Fault(
-        detail=detail, pointer="".join("/" + part.replace("~", "~0").replace("/", "~1") for part in path)
+    fault = Fault.of(found | {"loc": path})
+    return (
+        fault
+        if place == "body"
+        else Fault(detail=fault.detail, parameter=(fault.pointer or "/").split("/")[1] or None)
     )

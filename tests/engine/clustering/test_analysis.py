@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 
 from twolocus.engine.clustering import analysis
-from twolocus.engine.clustering.analysis import cluster_genotypes
+from twolocus.engine.clustering.stages import cluster_genotypes
 from twolocus.engine.clustering.options import Options
 from twolocus.engine.clustering.trait import from_samples, from_summaries
-from twolocus.engine.errors import NoAnswerError
+from twolocus.engine.errors import InputError
 from verification.clustering_data import Study
 
 FEW = Options(replicates=199)
@@ -119,7 +119,7 @@ def test_tiny_tied_data_get_a_finite_answer_or_a_refusal(rows, options, adjusted
     try:
         trait = from_samples(*zip(*rows, strict=True), np.arange(len(rows)) % 3 if adjusted else None)
         result = cluster_genotypes(trait, options)
-    except NoAnswerError:
+    except InputError:
         return
     assert_finite(result)
     assert sum(cluster.sample_size for cluster in result.clusters) == len(rows)
@@ -156,7 +156,7 @@ def test_500_groups(method):
     ],
 )
 def test_refusals(options, message):
-    with pytest.raises(NoAnswerError, match=message):
+    with pytest.raises(InputError, match=message):
         cluster_genotypes(from_summaries([5, 5, 5], [0, 1, 2], [1, 1, 1]), options)
 
 

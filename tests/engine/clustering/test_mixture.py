@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.special import softmax
 
 from tests.engine.clustering import definitions
-from twolocus.engine.clustering.analysis import cluster_genotypes
+from twolocus.engine.clustering.stages import cluster_genotypes
 from twolocus.engine.clustering.mixture import best_fit, quick_fit
 from twolocus.engine.clustering.options import Options
 from twolocus.engine.clustering.search import step_statistics

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import chisquare, ks_2samp, norm
 
-from twolocus.engine.clustering.cells import MEAN, SQUARES, pool
+from twolocus.engine.clustering.summaries import MEAN, SQUARES, pool
 from twolocus.engine.clustering.mixture import Mixture, quick_fit
 from twolocus.engine.clustering.nulls import normal_draws, permutations
 from twolocus.engine.clustering.ranks import exchangeable_clusters

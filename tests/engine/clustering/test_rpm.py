@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import studentized_range, t
 
 from tests.engine.clustering import definitions
-from twolocus.engine.clustering.analysis import cluster_genotypes
+from twolocus.engine.clustering.stages import cluster_genotypes
 from twolocus.engine.clustering.options import Options
 from twolocus.engine.clustering.studentized import critical_series, critical_value
 from twolocus.engine.clustering.trait import from_samples

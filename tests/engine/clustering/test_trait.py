@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from twolocus.engine.clustering.cells import MEAN, SQUARES
+from twolocus.engine.clustering.summaries import MEAN, SQUARES
 from twolocus.engine.clustering.trait import from_samples, from_summaries
-from twolocus.engine.errors import NoAnswerError
+from twolocus.engine.errors import InputError
 from verification.clustering_data import Study
 
 GROUPS, VALUES, COVARIATES = Study(35, means=(0, 2), covariates=True).draw(np.random.default_rng(0))[1]
@@ -62,5 +62,5 @@ def test_summaries_give_the_cells_of_their_samples():
     ],
 )
 def test_refusals(arguments, message):
-    with pytest.raises(NoAnswerError, match=message):
+    with pytest.raises(InputError, match=message):
         from_samples(*arguments)

@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from twolocus.engine.effects.interaction.inputs import Locus, Observations
-from twolocus.engine.effects.population import Population, hardy_weinberg
+from twolocus.engine.interaction.inputs import Locus, Observations
+from twolocus.engine.models.population import Population, hardy_weinberg
 
 A, B = np.repeat(np.arange(3), 3), np.tile(np.arange(3), 3)
 F2 = Population.of_cross("f2")

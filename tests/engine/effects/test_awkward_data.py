@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from tests.engine.effects.examples import A, B, binary_table, codes, named, samples, seeds
-from twolocus.engine.effects.interaction.analysis import Run, analyse_interaction, examine, resample
-from twolocus.engine.effects.interaction.inputs import Locus, Observations, Options
-from twolocus.engine.effects.links import LINKS
-from twolocus.engine.errors import NoAnswerError
+from twolocus.engine.interaction.stages import Run, analyse_interaction, examine, resample
+from twolocus.engine.interaction.inputs import Locus, Observations, Options
+from twolocus.engine.links import LINKS
+from twolocus.engine.errors import InputError
 from twolocus.engine.resampling import Tally
 
 SEPARATED = binary_table([2, 4, 6, 4, 8, 10, 6, 10, 20], 20)
@@ -239,5 +239,5 @@ def test_the_cut_into_runs_changes_nothing_and_the_seed_does(data):
     ],
 )
 def test_what_has_no_answer_says_why(data, options, words):
-    with pytest.raises(NoAnswerError, match=words):
+    with pytest.raises(InputError, match=words):
         examine(data, options)

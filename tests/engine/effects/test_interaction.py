@@ -11,13 +11,13 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 from tests.engine.effects.examples import COMMON, RISKS, A, B, binary_table, codes, named, samples, seeds
-from twolocus.engine.effects.binomial import BinomialRows
-from twolocus.engine.effects.interaction.analysis import analyse_interaction
-from twolocus.engine.effects.interaction.inputs import Locus, Observations, Options
-from twolocus.engine.effects.links import LINKS
-from twolocus.engine.effects.model import Model
-from twolocus.engine.effects.parameterizations import EFFECTS, PARAMETERIZATIONS, design_matrix
-from twolocus.engine.effects.spans import span
+from twolocus.engine.binomial import BinomialRows
+from twolocus.engine.interaction.stages import analyse_interaction
+from twolocus.engine.interaction.inputs import Locus, Observations, Options
+from twolocus.engine.links import LINKS
+from twolocus.engine.models.model import Model
+from twolocus.engine.models.parameterizations import EFFECTS, PARAMETERIZATIONS, design_matrix
+from twolocus.engine.spans import span
 
 pytestmark = pytest.mark.filterwarnings("ignore:::statsmodels", "ignore:The Identity link")
 

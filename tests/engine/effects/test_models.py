@@ -14,19 +14,19 @@ from tests.engine.effects.examples import (
     populations,
     uncorrelated,
 )
-from twolocus.engine.effects import patterns
-from twolocus.engine.effects.conversion import convert, covariance_of_predictors, marginal_means
-from twolocus.engine.effects.links import LINKS
-from twolocus.engine.effects.model import Model
-from twolocus.engine.effects.parameterizations import (
+from twolocus.engine.models import patterns
+from twolocus.engine.models.forms import convert, covariance_of_predictors, marginal_means
+from twolocus.engine.links import LINKS
+from twolocus.engine.models.model import Model
+from twolocus.engine.models.parameterizations import (
     EFFECTS,
     GENETIC_EFFECTS,
     PARAMETERIZATIONS,
     design_matrix,
 )
-from twolocus.engine.effects.population import Population, hardy_weinberg
-from twolocus.engine.effects.variance import components, factor_components, standard_effects
-from twolocus.engine.errors import NoAnswerError
+from twolocus.engine.models.population import Population, hardy_weinberg
+from twolocus.engine.models.variance import components, factor_components, standard_effects
+from twolocus.engine.errors import InputError
 
 forms, links = st.sampled_from(PARAMETERIZATIONS), st.sampled_from(LINKS)
 
@@ -156,7 +156,7 @@ def test_a_scaled_pattern_meets_its_targets(number, link, prevalence):
 
 def test_an_unreachable_heritability_names_the_most_that_is_reachable():
     # Half of an F2 is high on the checkerboard, so the levels are at most 0 and 0.2: 0.01 / 0.09.
-    with pytest.raises(NoAnswerError, match=r"at most 0\.111111"):
+    with pytest.raises(InputError, match=r"at most 0\.111111"):
         patterns.with_heritability("checkerboard", 0.2, F2, "identity", prevalence=0.1)
     assert patterns.with_heritability("checkerboard", 1 / 9, F2, "identity", prevalence=0.1).means.min() == 0
 
@@ -177,5 +177,5 @@ def test_an_unreachable_heritability_names_the_most_that_is_reachable():
     ],
 )
 def test_what_has_no_answer_says_why(question, words):
-    with pytest.raises(NoAnswerError, match=words):
+    with pytest.raises(InputError, match=words):
         question()

@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 from tests.engine.effects.examples import COMMON, F2, RISKS, A, B, populations
-from twolocus.engine.effects.links import LINKS
-from twolocus.engine.effects.model import Model
-from twolocus.engine.effects.parameterizations import design_matrix
-from twolocus.engine.effects.population import Population
-from twolocus.engine.effects.power import Study
-from twolocus.engine.errors import NoAnswerError
+from twolocus.engine.links import LINKS
+from twolocus.engine.models.model import Model
+from twolocus.engine.models.parameterizations import design_matrix
+from twolocus.engine.models.population import Population
+from twolocus.engine.models.planned_test import Study
+from twolocus.engine.errors import InputError
 
 MAIN_EFFECTS = np.column_stack([np.ones(9), A == 1, A == 2, B == 1, B == 2])
 alphas = st.sampled_from([0.05, 1e-4, 5e-8, 1e-12])
@@ -103,5 +103,5 @@ def test_full_penetrance_needs_no_finite_logit():
     ],
 )
 def test_what_has_no_answer_says_why(question, words):
-    with pytest.raises(NoAnswerError, match=words):
+    with pytest.raises(InputError, match=words):
         question()

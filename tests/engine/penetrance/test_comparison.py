@@ -5,12 +5,12 @@ from scipy import optimize, stats
 
 from tests.engine.penetrance import definitions as slow
 from tests.engine.penetrance.definitions import LISTERIA, NF1
-from twolocus.engine.errors import NoAnswerError
+from twolocus.engine.errors import InputError
 from twolocus.engine.penetrance.bootstrap import bootstrap
 from twolocus.engine.penetrance.comparison import compare_models
 from twolocus.engine.penetrance.counts import Counts
 from twolocus.engine.penetrance.meaning import LocusNames, meaning, summary
-from twolocus.engine.penetrance.models import CLASSICAL_NAMES, model_named
+from twolocus.engine.models.mechanisms import CLASSICAL_NAMES, model_named
 from twolocus.engine.penetrance.study import Study
 
 CRITICAL = stats.chi2.ppf(0.95, 1)
@@ -117,7 +117,7 @@ def test_a_backcross_fixes_masking_and_nests_nothing_in_either_direction():
         assert (model.fit.deviance, model.fit.df) == pytest.approx((0.046391, 1), abs=1e-6)
         assert values(model)[masking] == 1
         assert comparison.nested_tests == []
-    with pytest.raises(NoAnswerError, match="both homozygotes"):
+    with pytest.raises(InputError, match="both homozygotes"):
         Study(LISTERIA, design="backcross")
 
 

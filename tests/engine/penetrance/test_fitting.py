@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.engine.penetrance import definitions as slow
-from twolocus.engine.errors import NoAnswerError
+from twolocus.engine.errors import InputError
 from twolocus.engine.penetrance.counts import Counts
 from twolocus.engine.penetrance.fitting import best_fit, fit_tables, penetrance_table, penetrances
-from twolocus.engine.penetrance.models import CLASSICAL_NAMES, catalogue, model_named
+from twolocus.engine.models.mechanisms import CLASSICAL_NAMES, catalogue, model_named
 
 MODELS = catalogue(1) | catalogue(2)
 ALLELIC_NAMES = [name for name in MODELS if name not in CLASSICAL_NAMES]
@@ -89,14 +89,14 @@ def test_relabelling_alleles_or_swapping_loci_only_renames_models(table):
 def test_a_penetrance_table_needs_exactly_the_model_s_parameters():
     table = penetrance_table(MODELS["CAM3(a2/b2)"], {"p_a2": 1, "p_b2": 1, "p_ext": 0})
     assert table.tolist() == [[0, 0, 0], [0, 0, 1], [0, 1, 1]]
-    with pytest.raises(NoAnswerError, match="needs a value for p_b2"):
+    with pytest.raises(InputError, match="needs a value for p_b2"):
         penetrance_table(MODELS["CAM3(a2/b2)"], {"p_a2": 1, "p_ext": 0})
-    with pytest.raises(NoAnswerError, match="not p_a1"):
+    with pytest.raises(InputError, match="not p_a1"):
         penetrance_table(MODELS["CAM3(a2/b2)"], {"p_a1": 1})
 
 
 def test_unknown_names_say_why():
-    with pytest.raises(NoAnswerError, match="model of one locus"):
+    with pytest.raises(InputError, match="model of one locus"):
         model_named("dominant(A2)", loci=2)
-    with pytest.raises(NoAnswerError, match="no model named"):
+    with pytest.raises(InputError, match="no model named"):
         model_named("IAM(A3/b1)")

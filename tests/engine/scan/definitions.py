@@ -5,11 +5,11 @@ import itertools
 import numpy as np
 from hypothesis import reject
 
-from twolocus.engine.effects.interaction.binary import BinaryFits
-from twolocus.engine.effects.interaction.hypotheses import hypotheses
-from twolocus.engine.effects.interaction.inputs import Locus, Observations, Options
-from twolocus.engine.effects.interaction.layout import Layout
-from twolocus.engine.effects.interaction.quantitative import QuantitativeTrait
+from twolocus.engine.interaction.binary import BinaryFits
+from twolocus.engine.interaction.hypotheses import hypotheses
+from twolocus.engine.interaction.inputs import Locus, Observations, Options
+from twolocus.engine.interaction.layout import Layout
+from twolocus.engine.interaction.quantitative import QuantitativeTrait
 
 TESTS = ("interaction", "additive_by_additive", "overall")
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from twolocus.engine.errors import NoAnswerError
-from twolocus.engine.scan.analysis import best_scores, resample, scan_pairs
+from twolocus.engine.errors import InputError
+from twolocus.engine.scan.passes import best_scores, resample, scan_pairs
 from twolocus.engine.scan.effort import Runs
 from twolocus.engine.scan.null import fit_null
-from twolocus.engine.scan.study import Options, Study
+from twolocus.engine.scan.packed import Options, Study
 
 SIZE = 1200
 _rng = np.random.default_rng(2)
@@ -72,5 +72,5 @@ def test_questions_without_an_answer_are_refused():
         ("within every stratum", STRATA, {"strata": STRATA}),
         ("no pair", AGE, {"sets": ([3], [3])}),
     ]:
-        with pytest.raises(NoAnswerError, match=message):
+        with pytest.raises(InputError, match=message):
             Study.of(MARKERS, trait, Options(), binary=False, **extra)

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from tests.engine.scan.definitions import TESTS, awkward, interaction_tests
-from twolocus.engine.scan.analysis import merge, observe, resample, scan_block, scan_pairs
+from twolocus.engine.scan.passes import merge, observe, resample, scan_block, scan_pairs
 from twolocus.engine.scan.null import fit_null
 from twolocus.engine.scan.records import DF, EARLIER, LATER, SCORE, observed_records
-from twolocus.engine.scan.study import Options, Study
+from twolocus.engine.scan.packed import Options, Study
 from twolocus.engine.scan.tails import chi_square_score, f_score
 
 seeds, tests = st.integers(0, 10**6), st.sampled_from(TESTS)

@@ -4,12 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from twolocus.engine.effects.model import Model
-from twolocus.engine.effects.population import Population
-from twolocus.engine.errors import NoAnswerError
+from twolocus.engine.models.model import Model
+from twolocus.engine.models.population import Population
+from twolocus.engine.errors import InputError
 from twolocus.engine.resampling import generator
 from twolocus.engine.studies.sampling import Errors, Sampling
-from twolocus.engine.studies.simulation import NO_CALL, Simulation
+from twolocus.engine.studies.simulation.drawing import NO_CALL, Simulation
 
 F2 = Population.of_cross("f2")
 RISKS = Model(np.linspace(0.1, 0.9, 9).reshape(3, 3), "identity")
@@ -69,7 +69,7 @@ def test_a_linked_backcross_with_noise_and_missing_calls():
 
 
 def test_what_cannot_be_drawn_is_refused():
-    with pytest.raises(NoAnswerError, match="positive means"):
+    with pytest.raises(InputError, match="positive means"):
         Sampling(Model(np.zeros((3, 3)), None, 1.0), F2, 10, errors=Errors("gamma"))
-    with pytest.raises(NoAnswerError, match="no cases"):
+    with pytest.raises(InputError, match="no cases"):
         Sampling(Model(np.zeros((3, 3)), "identity"), F2, 10, cases=5)

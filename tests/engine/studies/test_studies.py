@@ -8,21 +8,21 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from tests.engine.penetrance.definitions import DESIGN
-from twolocus.engine.clustering.analysis import cluster_genotypes
+from twolocus.engine.clustering.stages import cluster_genotypes
 from twolocus.engine.clustering.options import Options
 from twolocus.engine.clustering.trait import from_samples
-from twolocus.engine.effects.model import Model
-from twolocus.engine.effects.patterns import with_levels
-from twolocus.engine.effects.population import Population
-from twolocus.engine.effects.power import Study as PlannedStudy
+from twolocus.engine.models.model import Model
+from twolocus.engine.models.patterns import with_levels
+from twolocus.engine.models.population import Population
+from twolocus.engine.models.planned_test import Study as PlannedStudy
 from twolocus.engine.penetrance.comparison import compare_models
 from twolocus.engine.penetrance.counts import Counts
-from twolocus.engine.penetrance.models import model_named
+from twolocus.engine.models.mechanisms import model_named
 from twolocus.engine.penetrance.study import Study
 from twolocus.engine.resampling import generator
-from twolocus.engine.studies.acceptance import count_acceptances
-from twolocus.engine.studies.recovery import adjusted_rand_index, measure_recovery, true_partition
-from twolocus.engine.studies.rejection import simulated_p_values
+from twolocus.engine.studies.acceptance.counting import count_acceptances
+from twolocus.engine.studies.recovery.measures import adjusted_rand_index, measure_recovery, true_partition
+from twolocus.engine.studies.power.rejection import simulated_p_values
 from twolocus.engine.studies.sampling import Errors, Sampling
 
 F2 = Population.of_cross("f2")

@@ -1,1 +1,1 @@
-"""Requests and results, each analysis as a job, the job store and the file readers."""
+"""The queue and the store."""

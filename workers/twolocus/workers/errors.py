@@ -1,27 +1,12 @@
-"""Refusals, named for their cause, and the problem document that reports one."""
+"""The store's refusals, and the problem document that reports any refusal."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from http import HTTPStatus
 from typing import ClassVar
 
 from pydantic import Field
 
-from twolocus.engine.errors import NoAnswerError
-from twolocus.workers.schema import ReplyModel
-
-
-class Fault(ReplyModel):
-    """One thing that is wrong, and where."""
-
-    detail: str
-    pointer: str | None = Field(
-        None, description="The field at fault, as a JSON pointer into the request body."
-    )
-    parameter: str | None = Field(None, description="The query parameter or header at fault.")
-    file: str | None = None
-    row: int | None = None
-    column: str | None = None
+from twolocus.engine.errors import Fault, InputError, TooLargeError
+from twolocus.engine.schema import ReplyModel
 
 
 class Problem(ReplyModel):
@@ -45,43 +30,16 @@ class RefusalError(Exception):
     status: ClassVar[int]
     code: ClassVar[str]
 
-    def problem(self) -> Problem:
-        return Problem.of(self.status, self.code, str(self))
+
+REFUSALS = (InputError, TooLargeError, RefusalError)
 
 
-class InputError(RefusalError):
-    status, code = 422, "invalid_input"
-
-    def __init__(
-        self,
-        detail: str,
-        pointer: str | None = None,
-        *,
-        file: str | None = None,
-        row: int | None = None,
-        column: str | None = None,
-    ) -> None:
-        super().__init__(detail)
-        self.fault = Fault(detail=detail, pointer=pointer, file=file, row=row, column=column)
-
-    def problem(self) -> Problem:
-        fault = self.fault
-        places = [fault.file, fault.row and f"row {fault.row}", fault.column and f"column {fault.column!r}"]
-        where = ", ".join(place for place in places if place) or fault.pointer
-        return Problem.of(self.status, self.code, f"{where}: {self}" if where else str(self), [fault])
-
-
-@contextmanager
-def blaming(pointer: str) -> Iterator[None]:
-    """Report what the engine refuses as a fault of this field."""
-    try:
-        yield
-    except NoAnswerError as error:
-        raise InputError(str(error), pointer) from None
-
-
-class TooLargeError(RefusalError):
-    status, code = 413, "too_large"
+def problem_of(error: InputError | TooLargeError | RefusalError) -> Problem:
+    if isinstance(error, InputError):
+        return Problem.of(422, "invalid_input", str(error), error.faults)
+    if isinstance(error, TooLargeError):
+        return Problem.of(413, "too_large", str(error))
+    return Problem.of(error.status, error.code, str(error))
 
 
 class NotFoundError(RefusalError):

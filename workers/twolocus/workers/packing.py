@@ -8,6 +8,8 @@ import numpy as np
 import zstandard
 from pydantic import BaseModel
 
+from twolocus.engine.stages import Stage
+
 Value = TypeVar("Value")
 
 
@@ -19,6 +21,20 @@ def unpack(packed: bytes, kind: type[Value]) -> Value:
     return msgspec.msgpack.decode(zstandard.decompress(packed), type=kind, dec_hook=_decode)
 
 
+def pack_stage(stage: Stage) -> bytes:
+    return pack((type(stage).__name__, stage))
+
+
+def unpack_stage(packed: bytes) -> Stage:
+    name, fields = unpack(packed, tuple[str, msgspec.Raw])
+    [kind] = [kind for kind in Stage.__subclasses__() if kind.__name__ == name]
+    return msgspec.msgpack.decode(fields, type=kind, dec_hook=_decode)
+
+
+def unpack_part(packed: bytes, stage: Stage) -> Any:
+    return unpack(packed, stage.run.__annotations__["return"])
+
+
 def _encode(value: object) -> object:
     if isinstance(value, np.ndarray):
         np.save(buffer := io.BytesIO(), value, allow_pickle=False)
@@ -26,7 +42,7 @@ def _encode(value: object) -> object:
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, BaseModel):
-        return value.model_dump(mode="json", exclude_unset=True)
+        return value.model_dump(mode="json")
     raise NotImplementedError(f"{type(value)} cannot be stored")
 
 

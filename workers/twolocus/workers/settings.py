@@ -1,6 +1,5 @@
 """What the operator can set, each as a `TWOLOCUS_*` variable."""
 
-import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,9 +7,7 @@ from platformdirs import user_cache_path, user_data_path
 from pydantic import AnyHttpUrl, BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+from twolocus.engine.machine import available_cores
 
 
 def _comma_separated(value: object) -> object:
@@ -26,7 +23,7 @@ class Settings(BaseSettings):
     api_keys: SecretStr | None = None
     data_dir: Path = user_data_path("twolocus")
     cache_dir: Path = user_cache_path("twolocus")
-    processes: PositiveInt = Field(default_factory=_cores)
+    processes: PositiveInt = Field(default_factory=available_cores)
     lease_seconds: PositiveFloat = 10
     chunk_seconds: PositiveInt = 600
     max_store_size: ByteSize = ByteSize(4 * 2**30)

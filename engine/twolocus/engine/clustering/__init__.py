@@ -1,1 +1,1 @@
-"""Clustering genotypes by a quantitative trait. Start at `analysis.cluster_genotypes`."""
+"""Clustering genotypes by a quantitative trait (Li et al., Cancer Informatics, 2010). Start at `stages`."""

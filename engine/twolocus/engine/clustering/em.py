@@ -1,6 +1,10 @@
 """Accelerated EM for the penalised mixture, from eight starts at a time.
 
 The cells must be standardised. *Parameters* are 3K numbers: K weights, K means and K variances.
+
+Every innermost loop runs over the starts, for LLVM to vectorise. It does so on two conditions, and is several
+times slower without them. It must see that rows do not overlap: hence one flat table, constant offsets and
+masked indices. And it must not unroll the loop first: hence `width & WIDTH` in place of the constant.
 """
 
 import math
@@ -8,134 +12,192 @@ import math
 import numpy as np
 
 from twolocus.engine.arrays import Floats
-from twolocus.engine.clustering.cells import MEAN, SIZE, SQUARES
-from twolocus.engine.clustering.lanes import (
-    WIDTH,
-    Lanes,
-    exp,
-    if_greater,
-    load,
-    log,
-    maximum,
-    spread,
-    sqrt,
-    store,
+from twolocus.engine.cells import MEAN, SIZE, SQUARES
+from twolocus.engine.compiled import inner, kernel
+
+WIDTH = 8
+BATCH = 64
+"""So many groups are worked on at once."""
+
+# A row has a number for each start. The table has shared rows, then a block of rows for each component.
+HEIGHT, PRODUCT, POOLED, PLAIN, LEAP, BEND, FEASIBLE, PEAK = range(0, 8 * WIDTH, WIDTH)
+TOTAL = PEAK + BATCH * WIDTH
+SHARED = TOTAL + BATCH * WIDTH
+WEIGHT, CENTRE, VARIANCE, ORIGIN, FIRST, SECOND = (row * WIDTH for row in (0, 1, 2, 3, 6, 9))
+LOG_WEIGHT, LOG_SD, HALF_PRECISION, MEMBERS, SAMPLES, OFFSETS, SCATTER, DENSITY = range(
+    12 * WIDTH, 20 * WIDTH, WIDTH
 )
-from twolocus.engine.compiled import kernel
+BLOCK = DENSITY + BATCH * WIDTH
 
-LOG_2_PI = math.log(2 * math.pi)
-
-
-@kernel
-def new_table(rows: int) -> Floats:
-    """A table whose rows do not straddle cache lines."""
-    memory = np.empty((rows + 1) * WIDTH)
-    skipped = (WIDTH - np.int64(memory.ctypes.data) // 8 % WIDTH) % WIDTH
-    return memory[skipped : skipped + rows * WIDTH].reshape(rows, WIDTH)
+LOG_2, LOG_2_PI = math.log(2), math.log(2 * math.pi)
+ROUNDER = 2.0**52 + 1023
+"""Adding this rounds to a whole number, and leaves it in the low bits as a biased exponent."""
+EXP_SERIES = tuple(1 / math.factorial(power) for power in range(10, -1, -1))
+ATANH_SERIES = tuple(1 / power for power in range(17, 0, -2))
 
 
-@kernel
-def em_step(cells: Floats, common_variance: bool, table: Floats, count: int, old: int, new: int) -> Lanes:
-    """Update the parameters at row `old` into row `new`; give the old ones' penalised log-likelihood.
+@inner
+def power_of_2(rounded: float) -> float:
+    return float(np.int64(np.float64(rounded).view(np.int64) << 52).view(np.float64))
 
-    The table's last (K + 2) G rows are working space.
-    """
-    groups = cells.shape[1]
-    density = len(table) - (count + 2) * groups
-    peak, total = density + count * groups, density + (count + 1) * groups
-    samples = 0.0
+
+@inner
+def exp(x: float) -> float:
+    """To 12 digits, and never below exp(-300), so no product is subnormal. `math.exp` does not vectorise."""
+    floored = x if x > -300.0 else -300.0
+    rounded = floored * (1 / LOG_2) + ROUNDER
+    rest, series = floored - (rounded - ROUNDER) * LOG_2, EXP_SERIES[0]
+    for coefficient in EXP_SERIES[1:]:
+        series = series * rest + coefficient
+    return series * power_of_2(rounded)
+
+
+@inner
+def log(x: float) -> float:
+    """To 14 digits, for positive x."""
+    power = float(np.int32(np.float64(x * math.sqrt(2)).view(np.int64) >> 52)) - 1023
+    mantissa = x * power_of_2(ROUNDER - power)
+    ratio, series = (mantissa - 1) / (mantissa + 1), ATANH_SERIES[0]
+    for coefficient in ATANH_SERIES[1:]:
+        series = series * (ratio * ratio) + coefficient
+    return power * LOG_2 + 2 * ratio * series
+
+
+@inner
+def block(k: int) -> int:
+    return SHARED + BLOCK * (k & 0xFFFF)
+
+
+@inner
+def expect(cells: Floats, begin: int, t: Floats, count: int, width: int) -> None:
+    """Add a batch of groups to the log-likelihood and to each component's sums."""
+    groups, lanes = min(BATCH, cells.shape[1] - begin), width & WIDTH
+    for i in range(groups * WIDTH):
+        t[PEAK + i], t[TOTAL + i] = -np.inf, 0.0
+    for k in range(count):
+        for g in range(groups):
+            size, mean, squares = cells[SIZE, begin + g], cells[MEAN, begin + g], cells[SQUARES, begin + g]
+            row = g % BATCH * WIDTH
+            for j in range(lanes):
+                i, peak = block(k) + j, t[PEAK + row + j]
+                scatter = squares + size * (mean - t[CENTRE + i]) ** 2
+                density = t[LOG_WEIGHT + i] - size * t[LOG_SD + i] - t[HALF_PRECISION + i] * scatter
+                t[DENSITY + row + i], t[PEAK + row + j] = density, density if density > peak else peak
+    for k in range(count):
+        for g in range(groups):
+            for j in range(lanes):
+                i = g % BATCH * WIDTH + j
+                t[DENSITY + block(k) + i] = relative = exp(t[DENSITY + block(k) + i] - t[PEAK + i])
+                t[TOTAL + i] += relative
+    for g in range(groups):
+        row = g % BATCH * WIDTH
+        for j in range(lanes):
+            t[HEIGHT + j] += t[PEAK + row + j]
+            t[PRODUCT + j] *= t[TOTAL + row + j]
+            t[TOTAL + row + j] = 1 / t[TOTAL + row + j]
+    for j in range(lanes):  # Each total lies between 1 and K, so one logarithm serves the product of many.
+        t[HEIGHT + j] += log(t[PRODUCT + j])
+        t[PRODUCT + j] = 1.0
+    for g in range(groups):
+        size, mean, squares = cells[SIZE, begin + g], cells[MEAN, begin + g], cells[SQUARES, begin + g]
+        row = g % BATCH * WIDTH
+        for k in range(count):
+            for j in range(lanes):
+                i = block(k) + j
+                membership, offset = t[DENSITY + row + i] * t[TOTAL + row + j], mean - t[CENTRE + i]
+                t[MEMBERS + i] += membership
+                t[SAMPLES + i] += membership * size
+                t[OFFSETS + i] += membership * (size * offset)
+                t[SCATTER + i] += membership * (squares + size * offset * offset)
+
+
+@inner
+def em_step(cells: Floats, common_variance: bool, t: Floats, count: int, width: int) -> None:
+    """Update the parameters in place, and leave the old ones' penalised log-likelihood at HEIGHT."""
+    groups, samples, lanes = cells.shape[1], 0.0, width & WIDTH
     for g in range(groups):
         samples += cells[SIZE, g]
-        store(table, peak + g, spread(-np.inf))
-        store(table, total + g, spread(0.0))
-    strength = 1 / samples
-
-    objective = spread(count * math.log(count) - 0.5 * samples * LOG_2_PI)
+    strength, constant = 1 / samples, count * math.log(count) - 0.5 * samples * LOG_2_PI
+    for j in range(lanes):
+        t[HEIGHT + j], t[PRODUCT + j], t[POOLED + j] = constant, 1.0, 0.0
     for k in range(count):
-        log_weight = log(load(table, old + k))
-        mean, variance = load(table, old + count + k), load(table, old + 2 * count + k)
-        log_sd, half_precision = 0.5 * log(variance), 0.5 / variance
-        objective += log_weight - strength * (2 * half_precision + 2 * log_sd - 1)
-        for g in range(groups):
-            offset = cells[MEAN, g] - mean
-            squares = cells[SQUARES, g] + cells[SIZE, g] * offset * offset
-            log_density = log_weight - cells[SIZE, g] * log_sd - half_precision * squares
-            store(table, density + k * groups + g, log_density)
-            store(table, peak + g, maximum(log_density, load(table, peak + g)))
-
+        for j in range(lanes):
+            i = block(k) + j
+            t[LOG_WEIGHT + i], t[LOG_SD + i] = log(t[WEIGHT + i]), 0.5 * log(t[VARIANCE + i])
+            t[HALF_PRECISION + i] = 0.5 / t[VARIANCE + i]
+            t[MEMBERS + i] = t[SAMPLES + i] = t[OFFSETS + i] = t[SCATTER + i] = 0.0
+            t[HEIGHT + j] += t[LOG_WEIGHT + i] - strength * (2 * (t[HALF_PRECISION + i] + t[LOG_SD + i]) - 1)
+    for begin in range(0, groups, BATCH):
+        expect(cells, begin, t, count, width)
     for k in range(count):
-        for g in range(groups):
-            relative = exp(load(table, density + k * groups + g) - load(table, peak + g))
-            store(table, density + k * groups + g, relative)
-            store(table, total + g, load(table, total + g) + relative)
-
-    # Each total lies between 1 and K, so one logarithm serves the product of many.
-    product = spread(1.0)
-    for g in range(groups):
-        objective += load(table, peak + g)
-        product *= load(table, total + g)
-        store(table, total + g, 1 / load(table, total + g))
-        if g % 64 == 63 or g == groups - 1:
-            objective += log(product)
-            product = spread(1.0)
-
-    pooled = spread(0.0)
-    for k in range(count):
-        mean = load(table, old + count + k)
-        members = size = offsets = squares = spread(0.0)
-        for g in range(groups):
-            membership = load(table, density + k * groups + g) * load(table, total + g)
-            offset = cells[MEAN, g] - mean
-            members += membership
-            size += membership * cells[SIZE, g]
-            offsets += membership * (cells[SIZE, g] * offset)
-            squares += membership * (cells[SQUARES, g] + cells[SIZE, g] * offset * offset)
-        shift = offsets / size
-        squares = maximum(squares - shift * offsets, 0.0) + 2 * strength
-        pooled += squares
-        store(table, new + k, (members + 1) * (1 / (groups + count)))
-        store(table, new + count + k, mean + shift)
-        store(table, new + 2 * count + k, squares / (size + 2 * strength))
+        for j in range(lanes):
+            i = block(k) + j
+            shift = t[OFFSETS + i] / t[SAMPLES + i]
+            scatter = max(t[SCATTER + i] - shift * t[OFFSETS + i], 0.0) + 2 * strength
+            t[POOLED + j] += scatter
+            t[WEIGHT + i] = (t[MEMBERS + i] + 1) * (1 / (groups + count))
+            t[CENTRE + i] += shift
+            t[VARIANCE + i] = scatter / (t[SAMPLES + i] + 2 * strength)
     if common_variance:
         for k in range(count):
-            store(table, new + 2 * count + k, pooled / (samples + 2 * strength * count))
-    return objective
+            for j in range(lanes):
+                t[VARIANCE + block(k) + j] = t[POOLED + j] / (samples + 2 * strength * count)
 
 
-@kernel
-def accelerated_cycle(cells: Floats, common_variance: bool, table: Floats, count: int) -> Lanes:
-    """One SQUAREM cycle (Varadhan and Roland, 2008) on the table's first parameters.
+@inner
+def retreat(t: Floats, count: int, width: int) -> None:
+    """Go back to the second EM step in the starts whose leap is not feasible."""
+    for k in range(count):
+        for j in range(width & WIDTH):
+            for row in range(3):
+                i = block(k) + row * WIDTH + j
+                landing, second = t[i], t[SECOND + i]
+                t[i] = landing if t[FEASIBLE + j] > 0 else second
 
-    Two EM steps show a path; leap along it, and keep the leap in the lanes where it did no harm.
+
+@inner
+def accelerated_cycle(cells: Floats, common_variance: bool, t: Floats, count: int, width: int) -> None:
+    """One SQUAREM cycle (Varadhan and Roland, 2008).
+
+    Two EM steps show a path; leap along it, and keep the leap in the starts where it did no harm.
     """
-    length = 3 * count
-    origin, first, second = 0 * length, length, 2 * length  # A literal 0 would compile `em_step` again.
-    em_step(cells, common_variance, table, count, origin, first)
-    plain = em_step(cells, common_variance, table, count, first, second)
+    lanes = width & WIDTH
+    for _ in range(2):
+        for k in range(count):
+            for j in range(lanes):
+                for row in range(3):
+                    i = block(k) + row * WIDTH + j
+                    t[ORIGIN + i], t[FIRST + i] = t[FIRST + i], t[i]
+        em_step(cells, common_variance, t, count, width)
 
-    speed = bend = spread(1e-200)
-    for row in range(length):
-        change = load(table, first + row) - load(table, row)
-        curve = load(table, second + row) - load(table, first + row) - change
-        speed += change * change
-        bend += curve * curve
-    leap = maximum(sqrt(speed / bend), 1.0)
+    for j in range(lanes):
+        t[LEAP + j], t[BEND + j], t[FEASIBLE + j], t[PLAIN + j] = 1e-200, 1e-200, 1.0, t[HEIGHT + j]
+    for k in range(count):
+        for j in range(lanes):
+            for row in range(3):
+                i = block(k) + row * WIDTH + j
+                change, t[SECOND + i] = t[FIRST + i] - t[ORIGIN + i], t[i]
+                t[LEAP + j] += change**2
+                t[BEND + j] += (t[i] - t[FIRST + i] - change) ** 2
+    for j in range(lanes):
+        t[LEAP + j] = max(math.sqrt(t[LEAP + j] / t[BEND + j]), 1.0)
+    for k in range(count):
+        for j in range(lanes):
+            leap, feasible = t[LEAP + j], t[FEASIBLE + j]
+            for row in range(3):
+                i = block(k) + row * WIDTH + j
+                change = t[FIRST + i] - t[ORIGIN + i]
+                t[i] = t[ORIGIN + i] + leap * (2 * change + leap * (t[i] - t[FIRST + i] - change))
+                # Weights and variances must stay positive.
+                feasible = feasible if (row * WIDTH == CENTRE) | (t[i] > 0.01 * t[SECOND + i]) else 0.0
+            t[FEASIBLE + j] = feasible
+    retreat(t, count, width)
 
-    feasible = spread(1.0)
-    for row in range(length):
-        change = load(table, first + row) - load(table, row)
-        curve = load(table, second + row) - load(table, first + row) - change
-        landing = load(table, row) + leap * (2 * change + leap * curve)
-        store(table, row, landing)
-        if not count <= row < 2 * count:  # Weights and variances must stay positive.
-            feasible = if_greater(landing, 0.01 * load(table, second + row), feasible, 0.0)
-    for row in range(length):
-        store(table, row, if_greater(feasible, 0.0, load(table, row), load(table, second + row)))
-
-    leapt = em_step(cells, common_variance, table, count, origin, origin)
-    for row in range(length):
-        store(table, row, if_greater(leapt, plain, load(table, row), load(table, second + row)))
-    return maximum(leapt, plain)
+    em_step(cells, common_variance, t, count, width)
+    for j in range(lanes):
+        leapt, plain = t[HEIGHT + j], t[PLAIN + j]
+        t[FEASIBLE + j], t[HEIGHT + j] = leapt - plain, leapt if leapt > plain else plain
+    retreat(t, count, width)
 
 
 @kernel
@@ -148,27 +210,28 @@ def climb(
     still leave it behind the leader.
     """
     count = starts.shape[1] // 3
-    table = new_table(9 * count + 1 + (count + 2) * cells.shape[1])
-    latest = 9 * count
-    reached = np.full(len(starts), -np.inf)
-    best = -np.inf
+    memory = np.empty(block(count) + WIDTH)
+    t = memory[-np.int64(memory.ctypes.data) // 8 % WIDTH :]  # So that rows do not straddle cache lines.
+    reached, best = np.full(len(starts), -np.inf), -np.inf
     for begin in range(0, len(starts), WIDTH):
         used = min(WIDTH, len(starts) - begin)
-        for lane in range(WIDTH):
-            for row in range(3 * count):
-                table[row, lane] = starts[begin + lane % used, row]
+        for j in range(WIDTH):
+            for row in range(3):
+                for k in range(count):
+                    t[block(k) + row * WIDTH + j] = starts[begin + j % used, row * count + k]
         for _ in range(cycles):
-            store(table, latest, accelerated_cycle(cells, common_variance, table, count))
-            for lane in range(used):
-                best = max(best, table[latest, lane])
+            # Numba would compile a plain integer constant into the callee.
+            accelerated_cycle(cells, common_variance, t, count, int(np.int64(WIDTH)))
+            for j in range(used):
+                best = max(best, t[HEIGHT + j])
             climbing = False
-            for lane in range(used):
-                gain = table[latest, lane] - reached[begin + lane]
-                reached[begin + lane] = table[latest, lane]
-                climbing |= gain > tolerance and gain * patience > best - table[latest, lane]
+            for j in range(used):
+                gain, reached[begin + j] = t[HEIGHT + j] - reached[begin + j], t[HEIGHT + j]
+                climbing |= gain > tolerance and gain * patience > best - t[HEIGHT + j]
             if not climbing:
                 break
-        for lane in range(used):
-            for row in range(3 * count):
-                starts[begin + lane, row] = table[row, lane]
+        for j in range(used):
+            for row in range(3):
+                for k in range(count):
+                    starts[begin + j, row * count + k] = t[block(k) + row * WIDTH + j]
     return reached

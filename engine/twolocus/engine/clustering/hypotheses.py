@@ -7,17 +7,17 @@ import numpy as np
 from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.clustering.mixture import Mixture, best_fit
 from twolocus.engine.clustering.nulls import Draw, normal_draws, permutations
-from twolocus.engine.clustering.options import Options
 from twolocus.engine.clustering.ranks import exchangeable_clusters
-from twolocus.engine.clustering.rpm import partition_statistics
+from twolocus.engine.clustering.request import GenotypeClusteringRequest
+from twolocus.engine.clustering.result import ClusteringStep
+from twolocus.engine.clustering.rpm import critical_series, partition_statistics, restricted_partition
 from twolocus.engine.clustering.search import step_statistics
-from twolocus.engine.clustering.studentized import critical_series
 from twolocus.engine.clustering.trait import GroupedTrait
 from twolocus.engine.resampling import Tally, blocks
 
 
 @dataclass(frozen=True)
-class Hypothesis:
+class ClusterHypothesis:
     """That there are only `count` clusters. The null model is `clusters` to permute within, or `mixture`."""
 
     count: int
@@ -26,37 +26,39 @@ class Hypothesis:
     mixture: Mixture | None = None
 
 
-@dataclass(frozen=True)
-class Step:
-    """A finished test of `count` clusters against more."""
-
-    count: int
-    statistic: float
-    tally: Tally
-    summed_p_value: float
-    accepted: bool
-    """Whether the further cluster was accepted."""
+def pose(trait: GroupedTrait, request: GenotypeClusteringRequest, count: int) -> ClusterHypothesis:
+    observed = float(statistics(trait, request, count, trait.cells[None])[0])
+    if request.calibration == "permutation" and trait.samples is not None:
+        return ClusterHypothesis(count, observed, clusters=exchangeable_clusters(trait.samples, count))
+    return ClusterHypothesis(count, observed, mixture=best_fit(trait.cells, count, request.common_variance))
 
 
-def pose(trait: GroupedTrait, options: Options, count: int) -> Hypothesis:
-    observed = float(statistics(trait, options, count, trait.cells[None])[0])
-    if options.calibration == "permutation" and trait.samples is not None:
-        return Hypothesis(count, observed, clusters=exchangeable_clusters(trait.samples, count))
-    return Hypothesis(count, observed, mixture=best_fit(trait.cells, count, options.common_variance))
+def statistics(trait: GroupedTrait, request: GenotypeClusteringRequest, count: int, tables: Floats) -> Floats:
+    if request.method == "mixture":
+        return step_statistics(tables, request.common_variance, count)
+    return partition_statistics(tables, *rpm_arguments(trait, request))
 
 
-def statistics(trait: GroupedTrait, options: Options, count: int, tables: Floats) -> Floats:
-    if options.method == "mixture":
-        return step_statistics(tables, options.common_variance, count)
-    return partition_statistics(tables, *rpm_arguments(trait, options))
+def rpm_arguments(trait: GroupedTrait, request: GenotypeClusteringRequest) -> tuple[Floats, bool, int]:
+    series = critical_series(trait.group_count, request.alpha)
+    return series, request.comparison == "games_howell", len(trait.slopes)
 
 
-def rpm_arguments(trait: GroupedTrait, options: Options) -> tuple[Floats, bool, int]:
-    series = critical_series(trait.group_count, options.alpha)
-    return series, options.comparison == "games_howell", len(trait.slopes)
+def most_steps(trait: GroupedTrait, request: GenotypeClusteringRequest) -> int:
+    return 1 if request.method == "rpm" else min(request.max_clusters, trait.group_count) - 1
 
 
-def null_model(trait: GroupedTrait, hypothesis: Hypothesis) -> Draw:
+def partition(
+    trait: GroupedTrait, request: GenotypeClusteringRequest, count: int
+) -> tuple[Ints, Mixture | None]:
+    """Each group's cluster, as it is reported. Only the mixture is told their number."""
+    if request.method == "rpm":
+        return restricted_partition(trait.cells, *rpm_arguments(trait, request))[0], None
+    mixture = best_fit(trait.cells, count, request.common_variance)
+    return mixture.labels(trait.cells), mixture
+
+
+def null_model(trait: GroupedTrait, hypothesis: ClusterHypothesis) -> Draw:
     if hypothesis.mixture is not None:
         return normal_draws(trait, hypothesis.mixture)
     assert trait.samples is not None
@@ -65,15 +67,31 @@ def null_model(trait: GroupedTrait, hypothesis: Hypothesis) -> Draw:
 
 
 def null_statistics(
-    trait: GroupedTrait, options: Options, hypothesis: Hypothesis, replicates: range
+    trait: GroupedTrait, request: GenotypeClusteringRequest, hypothesis: ClusterHypothesis, replicates: range
 ) -> Floats:
     draw = null_model(trait, hypothesis)
-    runs = blocks(options.seed, f"clustering step {hypothesis.count}", replicates)
-    return np.concatenate([statistics(trait, options, hypothesis.count, draw(*run)) for run in runs])
+    runs = blocks(request.seed, f"clustering step {hypothesis.count}", replicates)
+    return np.concatenate([statistics(trait, request, hypothesis.count, draw(*run)) for run in runs])
 
 
-def conclude(hypothesis: Hypothesis, tally: Tally, earlier: list[Step], alpha: float) -> Step:
+def conclude(
+    hypothesis: ClusterHypothesis, tally: Tally, earlier: list[ClusteringStep], alpha: float
+) -> ClusteringStep:
     # One division of whole numbers, so that a sum of exactly alpha is not lost to rounding.
-    tallies = [*(step.tally for step in earlier), tally]
-    summed = min(1.0, sum(1 + each.exceedances for each in tallies) / (1 + tally.replicates))
-    return Step(hypothesis.count, hypothesis.statistic, tally, summed, summed <= alpha)
+    spent = round(earlier[-1].summed_p_value * (1 + tally.replicates)) if earlier else 0
+    summed = min(1.0, (spent + 1 + tally.exceedances) / (1 + tally.replicates))
+    return ClusteringStep(
+        cluster_count=hypothesis.count,
+        statistic=hypothesis.statistic,
+        p_value=tally.p_value,
+        p_value_standard_error=tally.standard_error,
+        summed_p_value=summed,
+        accepted=summed <= alpha,
+        failed_replicates=tally.failures,
+    )
+
+
+def replicate_seconds(request: GenotypeClusteringRequest, groups: int, values: float, clusters: int) -> float:
+    """About what one replicate costs. `values` counts the samples that it permutes, and a quarter for each covariate's."""
+    fitting = 3e-9 * groups**2 if request.method == "rpm" else 2e-7 * groups * clusters**2
+    return 1e-5 + 1e-8 * values + fitting

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from twolocus.engine.arrays import Floats, Ints
-from twolocus.engine.clustering.cells import MEAN, SIZE, SQUARES
+from twolocus.engine.cells import MEAN, SIZE, SQUARES
 from twolocus.engine.clustering.em import climb
 from twolocus.engine.clustering.search import grown_starts, quick_search
 from twolocus.engine.resampling import generator

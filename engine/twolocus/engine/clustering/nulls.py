@@ -6,16 +6,17 @@ import numpy as np
 from numpy.random import Generator
 
 from twolocus.engine.arrays import Floats, Ints
-from twolocus.engine.clustering.cells import MEAN, SIZE, SQUARES, summarise
+from twolocus.engine.cells import MEAN, SIZE, SQUARES
 from twolocus.engine.clustering.mixture import Mixture
-from twolocus.engine.clustering.trait import GroupedTrait, Samples
+from twolocus.engine.clustering.summaries import adjusted_cells
+from twolocus.engine.clustering.trait import GroupedSamples, GroupedTrait
 from twolocus.engine.compiled import kernel
 
 Draw = Callable[[Generator, int], Floats]
 """Gives the tables of so many replicates, drawn one after the other."""
 
 
-def permutations(samples: Samples, clusters: Ints) -> Draw:
+def permutations(samples: GroupedSamples, clusters: Ints) -> Draw:
     """Permute within clusters, and within strata of the categorical covariates.
 
     What moves is the trait less the covariates' effects under the null model, and every replicate estimates
@@ -56,7 +57,7 @@ def _permuted_tables(
             here, there = slots[i], slots[firsts[i] + int(random.random() * (i - firsts[i] + 1))]
             shuffled[here] = shuffled[there]
             shuffled[there] = values[here]
-        summarise(shuffled, edges, within, between, tables[replicate])
+        adjusted_cells(shuffled, edges, within, between, tables[replicate])
     return tables
 
 

@@ -12,9 +12,9 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.special import ndtri
 
 from twolocus.engine.arrays import Floats, Ints
-from twolocus.engine.clustering.cells import standardise, summarise
 from twolocus.engine.clustering.mixture import normalised, quick_fit
-from twolocus.engine.clustering.trait import Samples
+from twolocus.engine.clustering.summaries import adjusted_cells, standardise
+from twolocus.engine.clustering.trait import GroupedSamples
 
 BINS_PER_ROOT_N = 2.5
 MOST_BINS = 256
@@ -26,7 +26,7 @@ LARGEST_REFINED_GROUP = 10
 """A larger group's scores place it well, and the noise of a kernel density would add up over its samples."""
 
 
-def exchangeable_clusters(samples: Samples, count: int) -> Ints:
+def exchangeable_clusters(samples: GroupedSamples, count: int) -> Ints:
     """Each group's cluster: by a mixture of normal scores, and for small groups by the density of ranks."""
     group_count, size = len(samples.edges) - 1, len(samples.values)
     if count == 1:
@@ -34,7 +34,7 @@ def exchangeable_clusters(samples: Samples, count: int) -> Ints:
     _, distinct, ties = np.unique(samples.values, return_inverse=True, return_counts=True)
     quantiles = (np.cumsum(ties) - ties / 2)[distinct] / size
     scores = np.empty((3, group_count))
-    summarise(ndtri(quantiles), samples.edges, np.empty((size, 0)), np.empty((group_count, 0)), scores)
+    adjusted_cells(ndtri(quantiles), samples.edges, np.empty((size, 0)), np.empty((group_count, 0)), scores)
     standardise(scores)
     memberships = quick_fit(scores, count).memberships(scores)
 

@@ -9,9 +9,9 @@ import math
 import numpy as np
 
 from twolocus.engine.arrays import Floats
-from twolocus.engine.clustering.cells import MEAN, SIZE, SQUARES, falling_order, standardise
-from twolocus.engine.clustering.em import LOG_2_PI, climb
-from twolocus.engine.clustering.lanes import WIDTH
+from twolocus.engine.cells import MEAN, SIZE, SQUARES
+from twolocus.engine.clustering.em import LOG_2_PI, WIDTH, climb
+from twolocus.engine.clustering.summaries import falling_order, standardise
 from twolocus.engine.compiled import kernel
 
 WEIGHT, CENTRE, VARIANCE = range(3)

@@ -7,7 +7,8 @@ from numpy.random import Generator
 from scipy.optimize import linear_sum_assignment
 
 from twolocus.engine.arrays import Flags, Floats, Ints
-from twolocus.engine.clustering.cells import MEAN, SIZE, SQUARES, pool, standardise
+from twolocus.engine.cells import MEAN, SIZE, SQUARES, pool
+from twolocus.engine.clustering.summaries import standardise
 from twolocus.engine.clustering.trait import GroupedTrait
 
 BORROWED_DF = 4

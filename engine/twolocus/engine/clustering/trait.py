@@ -1,28 +1,27 @@
-"""A trait by genotype group: checked, adjusted for covariates and put on a standard scale.
+"""A trait by genotype group, adjusted for covariates and put on a standard scale. Making one calls no kernel."""
 
-Making one calls no kernel, so a request can be checked before anything is compiled.
-"""
-
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.linalg import solve_triangular
 
 from twolocus.engine.arrays import Floats, Ints
-from twolocus.engine.clustering.cells import MEAN, SIZE, SQUARES, pool, summarise
-from twolocus.engine.errors import NoAnswerError
+from twolocus.engine.cells import MEAN, SIZE, SQUARES, pool, summarise
+from twolocus.engine.clustering.result import CovariateSlope
+from twolocus.engine.clustering.summaries import adjusted_cells
+from twolocus.engine.covariates import CovariateBasis
+from twolocus.engine.errors import InputError
+from twolocus.engine.reports.phrases import counted
 
-LARGEST_MAGNITUDE = 1e300
 NEGLIGIBLE = 1e-8
 """A part this much smaller than the whole is rounding error."""
 SAMPLES_PER_STRATUM = 10
 
 
 @dataclass(frozen=True)
-class Samples:
-    """Individual values, in group order. `within` and `between` are as `cells.summarise` takes them."""
+class GroupedSamples:
+    """Individual values, in group order. `within` and `between` are as `adjusted_cells` takes them."""
 
     values: Floats
     groups: Ints
@@ -34,17 +33,8 @@ class Samples:
 
     def cells_of(self, values: Floats) -> Floats:
         cells = np.empty((3, len(self.edges) - 1))
-        summarise(values, self.edges, self.within, self.between, cells)
+        adjusted_cells(values, self.edges, self.within, self.between, cells)
         return cells
-
-
-@dataclass(frozen=True)
-class Slope:
-    """A covariate's effect on the trait among samples of the same genotype."""
-
-    name: str
-    estimate: float
-    standard_error: float
 
 
 @dataclass(frozen=True)
@@ -54,8 +44,8 @@ class GroupedTrait:
     cells: Floats
     centre: float
     scale: float
-    samples: Samples | None = None
-    slopes: tuple[Slope, ...] = ()
+    samples: GroupedSamples | None = None
+    slopes: tuple[CovariateSlope, ...] = ()
 
     @property
     def group_count(self) -> int:
@@ -66,89 +56,89 @@ class GroupedTrait:
         return int(self.cells[SIZE].sum())
 
 
-def from_summaries(sizes: ArrayLike, means: ArrayLike, sds: ArrayLike) -> GroupedTrait:
-    """From each group's size, mean and sample SD. The SD of a group of one is ignored."""
-    counts, centres = np.asarray(sizes, dtype=float), np.asarray(means, dtype=float)
-    spreads = np.where(counts > 1, np.asarray(sds, dtype=float), 0.0)
-    _check_group_count(len(counts))
-    if (counts < 1).any() or (spreads < 0).any():
-        raise NoAnswerError("Every genotype needs at least one sample, and no SD can be negative.")
-    _check_magnitude(np.append(centres, spreads), "The trait")
-    origin = float(np.median(centres))
-    unit = _unit(np.append(centres - origin, spreads), "The trait")
-    cells = np.array([counts, (centres - origin) / unit, (counts - 1) * (spreads / unit) ** 2])
-    mean, sd = _moments(cells)
+def from_summaries(groups: Ints, sizes: Floats, means: Floats, squares: Floats) -> GroupedTrait:
+    """Cells of one group are pooled."""
+    origin = float(np.median(means))
+    unit = _unit(np.append(means - origin, np.sqrt(squares / sizes)), "The trait", "/cells")
+    cells = summarise(groups, (means - origin) / unit, sizes, squares / unit / unit)
+    size, mean, spread = pool(cells, np.zeros(cells.shape[1], dtype=np.int64))[:, 0]
+    sd = math.sqrt(spread / size)
     cells[MEAN], cells[SQUARES] = (cells[MEAN] - mean) / sd, cells[SQUARES] / sd**2
-    return GroupedTrait(cells, origin + unit * mean, unit * sd)
+    return GroupedTrait(cells, origin + unit * float(mean), unit * sd)
 
 
 def from_samples(
-    groups: ArrayLike, values: ArrayLike, covariates: ArrayLike | None = None, names: Sequence[str] = ()
+    groups: Ints, values: Floats, covariates: Floats | None = None, names: Sequence[str] = ()
 ) -> GroupedTrait:
-    """From one value and one genotype a sample. Groups are numbered in the sorted order of their labels.
+    """Groups are renumbered in order, so that none is empty.
 
-    Covariates are the columns of a matrix with no intercept. Their slopes are estimated within genotypes,
-    so they take none of the genotype's effect, and the trait is adjusted to their overall means.
+    The covariates' slopes are estimated within genotypes, so they take none of the genotype's effect, and the
+    trait is adjusted to their overall means.
     """
-    codes, trait = np.unique(np.asarray(groups), return_inverse=True)[1], np.asarray(values, dtype=float)
-    columns = np.empty((len(trait), 0)) if covariates is None else np.column_stack([np.asarray(covariates)])
-    if trait.ndim != 1 or codes.shape != trait.shape or len(columns) != len(trait):
-        raise NoAnswerError("Give one genotype, one value and one row of covariates for each sample.")
-    names = names or [str(number + 1) for number in range(columns.shape[1])]
-
+    columns = np.empty((len(values), 0)) if covariates is None else covariates
     # A canonical order, so that the order of the rows changes no result.
-    order = np.lexsort((*columns.T, trait, codes))
-    codes, trait, columns = codes[order].astype(np.int64), trait[order], columns[order].astype(float)
-    edges = np.append(0, np.cumsum(np.bincount(codes)))
-    _check_group_count(len(edges) - 1)
-    _check_magnitude(trait, "The trait")
-    origin = float(np.median(trait))
-    unit = _unit(trait - origin, "The trait")
-    trait = (trait - origin) / unit
-
-    within, between, to_slopes = _covariate_basis(columns, codes, edges, names)
-    effects = within.T @ trait
-    adjusted = trait - within @ effects - (between @ effects)[codes]
+    order = np.lexsort((*columns.T, values, groups))
+    groups, values, columns = np.unique(groups[order], return_inverse=True)[1], values[order], columns[order]
+    sizes = np.bincount(groups)
+    origin = float(np.median(values))
+    unit = _unit(values - origin, "The trait", "/trait")
+    values = (values - origin) / unit
+    within, between, to_slopes = _within_and_between(columns, groups, sizes.astype(np.float64), names)
+    effects = within.T @ values
+    adjusted = values - within @ effects - (between @ effects)[groups]
     mean, sd = float(adjusted.mean()), float(adjusted.std())
-    if sd < NEGLIGIBLE * trait.std():
-        raise NoAnswerError("The covariates explain the trait exactly, which leaves nothing to cluster.")
-    samples = Samples((adjusted - mean) / sd, codes, edges, within, between, _strata(columns))
-    cells = pool(np.array([np.ones_like(trait), samples.values, np.zeros_like(trait)]), codes, len(between))
-
-    residual_sd = sd * np.sqrt(cells[SQUARES].sum() / max(1, len(trait) - len(between) - len(names)))
+    if sd < NEGLIGIBLE * values.std():
+        raise InputError(
+            "The covariates explain the trait exactly, which leaves nothing to cluster.", "/covariates"
+        )
+    samples = GroupedSamples(
+        (adjusted - mean) / sd, groups, np.append(0, np.cumsum(sizes)), within, between, _strata(columns)
+    )
+    cells = summarise(groups, samples.values)
+    residual_sd = sd * np.sqrt(cells[SQUARES].sum() / max(1, len(values) - len(sizes) - len(names)))
     with np.errstate(over="ignore"):
         estimates = unit * (to_slopes @ effects)
         errors = unit * residual_sd * np.hypot.reduce(to_slopes, axis=1, initial=0.0)
-    _check_magnitude(np.append(estimates, errors), "A covariate's slope")
-    slopes = tuple(map(Slope, names, estimates.tolist(), errors.tolist()))
-    return GroupedTrait(cells, origin + unit * mean, unit * sd, samples, slopes)
+    if not np.isfinite([estimates, errors]).all():
+        raise InputError("A covariate's slope is too large to hold. Give it in smaller units.", "/covariates")
+    slopes = (
+        CovariateSlope(name=name, estimate=estimate, standard_error=error)
+        for name, estimate, error in zip(names, estimates, errors, strict=True)
+    )
+    return GroupedTrait(cells, origin + unit * mean, unit * sd, samples, tuple(slopes))
 
 
-def _covariate_basis(
-    columns: Floats, groups: Ints, edges: Ints, names: Sequence[str]
+def _within_and_between(
+    columns: Floats, groups: Ints, sizes: Floats, names: Sequence[str]
 ) -> tuple[Floats, Floats, Floats]:
-    """`within`, `between`, and the matrix that turns effects in that basis into the covariates' slopes."""
-    if names and len(groups) - (len(edges) - 1) <= len(names):
-        raise NoAnswerError(
-            f"Too few samples share a genotype to estimate {len(names)} covariate terms within genotypes."
+    """With them, the matrix that turns effects in that basis into the covariates' slopes."""
+    if not names:
+        return columns, np.empty((len(sizes), 0)), np.empty((0, 0))
+    if len(groups) - len(sizes) <= len(names):
+        raise InputError(
+            f"Too few samples share a genotype to estimate {counted(len(names), 'covariate term')} within genotypes.",
+            "/covariates",
         )
-    scaled, units = np.empty_like(columns), np.empty(len(names))
-    for index, (name, column) in enumerate(zip(names, columns.T, strict=True)):
-        _check_magnitude(column, f"The covariate {name!r}")
-        shifted = column - np.median(column)
-        units[index] = _unit(shifted, f"The covariate {name!r}")
-        scaled[:, index] = shifted / units[index]
-    scaled -= scaled.mean(axis=0)
-    means = np.add.reduceat(scaled, edges[:-1]) / np.diff(edges)[:, None]
-    within, triangle = np.linalg.qr(scaled - means[groups])
-    for name, own, whole in zip(names, np.diag(triangle), np.linalg.norm(scaled, axis=0), strict=True):
-        if abs(own) < NEGLIGIBLE * whole:
-            raise NoAnswerError(
-                f"The covariate {name!r} is fixed by the genotype and the covariates before it, so its "
-                "effect cannot be told from theirs. Leave it out, or merge its rare levels."
-            )
-    inverse = solve_triangular(triangle, np.eye(len(names)))
-    return np.ascontiguousarray(within), np.ascontiguousarray(means @ inverse), inverse / units[:, None]
+    for name, column in zip(names, columns.T, strict=True):
+        _unit(column - column[0], f"The covariate {name!r}", "/covariates")
+    basis = CovariateBasis.of(columns, groups, sizes)
+    if basis.first_dependent is not None:
+        raise InputError(
+            f"The covariate {names[basis.first_dependent]!r} is fixed by the genotype and the covariates before it, "
+            "so its effect cannot be told from theirs. Leave it out, or merge its rare levels.",
+            "/covariates",
+        )
+    between = np.column_stack([summarise(groups, column)[MEAN] for column in basis.varying.T])
+    within = basis.varying - between[groups]
+    lengths = np.linalg.norm(within, axis=0)
+    return within / lengths, between / lengths, basis.to_covariates / lengths
+
+
+def _unit(deviations: Floats, what: str, pointer: str) -> float:
+    """Dividing by this keeps squares from overflowing or vanishing."""
+    if (unit := float(np.abs(deviations).max())) < 1e-300:
+        raise InputError(f"{what} is constant: it has the same value in every sample.", pointer)
+    return unit
 
 
 def _strata(columns: Floats) -> Ints:
@@ -160,27 +150,3 @@ def _strata(columns: Floats) -> Ints:
             if len(patterns) * SAMPLES_PER_STRATUM <= len(columns):
                 strata = crossed.astype(np.int64)
     return strata
-
-
-def _moments(cells: Floats) -> tuple[float, float]:
-    mean = np.average(cells[MEAN], weights=cells[SIZE])
-    squares = cells[SQUARES].sum() + cells[SIZE] @ (cells[MEAN] - mean) ** 2
-    return float(mean), float(np.sqrt(squares / cells[SIZE].sum()))
-
-
-def _check_group_count(count: int) -> None:
-    if count < 2:
-        raise NoAnswerError(f"Clustering needs at least 2 genotypes, and these data have {count}.")
-
-
-def _check_magnitude(values: Floats, what: str) -> None:
-    if not (np.abs(values) <= LARGEST_MAGNITUDE).all():
-        raise NoAnswerError(f"{what} must be finite, and within ±{LARGEST_MAGNITUDE:g}.")
-
-
-def _unit(deviations: Floats, what: str) -> float:
-    """Dividing by this keeps squares from overflowing or vanishing."""
-    unit = float(np.abs(deviations).max())
-    if unit < 1 / LARGEST_MAGNITUDE:
-        raise NoAnswerError(f"{what} is constant: it has the same value in every sample.")
-    return unit

@@ -9,10 +9,9 @@ import math
 import numpy as np
 
 from twolocus.engine.arrays import Floats
-from twolocus.engine.compiled import inlined, inner, kernel
-from twolocus.engine.penetrance.likelihood import deviance_of, surprise
-
-Triple = tuple[float, float, float]
+from twolocus.engine.binomial_terms import deviance_of, surprise
+from twolocus.engine.compiled import inner, kernel
+from twolocus.engine.models.expression import dot, expressed, through
 
 SIZE = 5
 TOLERANCE = 1e-11
@@ -20,50 +19,14 @@ MOST_STEPS = 200
 MOST_TURNS = 6
 
 
-@inlined
-def _expressed(copies: int, p: float, q: float) -> tuple[Triple, Triple, Triple, Triple, Triple]:
-    """The chances that 0, 1 or 2 copies express; then their derivatives by p, q, pp and pq."""
-    zero = (0.0, 0.0, 0.0)
-    if copies == 0:
-        return (1.0, 0.0, 0.0), zero, zero, zero, zero
-    if copies == 1:
-        return (1 - p * (1 - q), p * (1 - q), 0.0), (q - 1, 1 - q, 0.0), (p, -p, 0.0), zero, (1.0, -1.0, 0.0)
-    chances = ((1 - p) * (1 - p), 2 * p * (1 - p), p * p)
-    return chances, (2 * p - 2, 2 - 4 * p, 2 * p), zero, (2.0, -4.0, 2.0), zero
-
-
-@inlined
-def _dot(u: Triple, v: Triple) -> float:
-    return u[0] * v[0] + u[1] * v[1] + u[2] * v[2]
-
-
-@inlined
-def _through(rule: Floats, u: Triple) -> Triple:
-    return (
-        _dot(u, (rule[0, 0], rule[1, 0], rule[2, 0])),
-        _dot(u, (rule[0, 1], rule[1, 1], rule[2, 1])),
-        _dot(u, (rule[0, 2], rule[1, 2], rule[2, 2])),
-    )
-
-
-@kernel
-def internal_penetrances(rule: Floats, theta: Floats) -> Floats:
-    internal = np.empty(9)
-    for i in range(3):
-        a = _through(rule, _expressed(i, theta[0], theta[1])[0])
-        for j in range(3):
-            internal[3 * i + j] = min(1.0, _dot(a, _expressed(j, theta[2], theta[3])[0]))
-    return internal
-
-
 @inner
 def _loss(rule: Floats, theta: Floats, affected: Floats, total: Floats) -> float:
     loss, external = 0.0, theta[4]
     for i in range(3):
-        a = _through(rule, _expressed(i, theta[0], theta[1])[0])
+        a = through(rule, expressed(i, theta[0], theta[1])[0])
         for j in range(3):
             cell = 3 * i + j
-            internal = _dot(a, _expressed(j, theta[2], theta[3])[0])
+            internal = dot(a, expressed(j, theta[2], theta[3])[0])
             loss += surprise(affected[cell], external + (1 - external) * internal)
             loss += surprise(total[cell] - affected[cell], (1 - external) * (1 - internal))
     return loss
@@ -78,19 +41,19 @@ def _differentiate(rule: Floats, theta: Floats, affected: Floats, total: Floats,
     external = theta[4]
     rest = 1 - external
     for i in range(3):
-        chances, by_p, by_q, by_pp, by_pq = _expressed(i, theta[0], theta[1])
-        a, a_p, a_q = _through(rule, chances), _through(rule, by_p), _through(rule, by_q)
-        a_pp, a_pq = _through(rule, by_pp), _through(rule, by_pq)
+        chances, by_p, by_q, by_pp, by_pq = expressed(i, theta[0], theta[1])
+        a, a_p, a_q = through(rule, chances), through(rule, by_p), through(rule, by_q)
+        a_pp, a_pq = through(rule, by_pp), through(rule, by_pq)
         for j in range(3):
-            b, b_p, b_q, b_pp, b_pq = _expressed(j, theta[2], theta[3])
-            internal = _dot(a, b)
+            b, b_p, b_q, b_pp, b_pq = expressed(j, theta[2], theta[3])
+            internal = dot(a, b)
             sick, healthy = affected[3 * i + j], total[3 * i + j] - affected[3 * i + j]
             over_p = 1 / (external + rest * internal) if sick else 0.0
             over_q = 1 / (rest * (1 - internal)) if healthy else 0.0
             slope = healthy * over_q - sick * over_p
             bend = healthy * over_q * over_q + sick * over_p * over_p
 
-            inner = (_dot(a_p, b), _dot(a_q, b), _dot(a, b_p), _dot(a, b_q))
+            inner = (dot(a_p, b), dot(a_q, b), dot(a, b_p), dot(a, b_q))
             outer = (rest * inner[0], rest * inner[1], rest * inner[2], rest * inner[3], 1 - internal)
             for k in range(SIZE):
                 out[5, k] += slope * outer[k]
@@ -100,14 +63,14 @@ def _differentiate(rule: Floats, theta: Floats, affected: Floats, total: Floats,
             for k in range(4):
                 out[4, k] -= slope * inner[k]
             slope *= rest
-            out[0, 0] += slope * _dot(a_pp, b)
-            out[1, 0] += slope * _dot(a_pq, b)
-            out[2, 0] += slope * _dot(a_p, b_p)
-            out[2, 1] += slope * _dot(a_q, b_p)
-            out[2, 2] += slope * _dot(a, b_pp)
-            out[3, 0] += slope * _dot(a_p, b_q)
-            out[3, 1] += slope * _dot(a_q, b_q)
-            out[3, 2] += slope * _dot(a, b_pq)
+            out[0, 0] += slope * dot(a_pp, b)
+            out[1, 0] += slope * dot(a_pq, b)
+            out[2, 0] += slope * dot(a_p, b_p)
+            out[2, 1] += slope * dot(a_q, b_p)
+            out[2, 2] += slope * dot(a, b_pp)
+            out[3, 0] += slope * dot(a_p, b_q)
+            out[3, 1] += slope * dot(a_q, b_q)
+            out[3, 2] += slope * dot(a, b_pq)
     for k in range(SIZE):
         for m in range(k):
             out[m, k] = out[k, m]

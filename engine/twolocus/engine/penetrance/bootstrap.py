@@ -6,9 +6,8 @@ import numpy as np
 from scipy import special
 
 from twolocus.engine.arrays import Floats
-from twolocus.engine.penetrance.fitting import best_fit, fit_tables, penetrances, starts_for
-from twolocus.engine.penetrance.models import AllelicModel
-from twolocus.engine.penetrance.study import Candidate, Study
+from twolocus.engine.penetrance.fitting import best_fit, fit_seconds, fit_tables, penetrances
+from twolocus.engine.penetrance.study import Candidate, PenetranceStudy
 from twolocus.engine.resampling import Tally, blocks
 
 
@@ -28,7 +27,7 @@ class Tallies:
         )
 
 
-def bootstrap(study: Study, replicates: range) -> Tallies:
+def bootstrap(study: PenetranceStudy, replicates: range) -> Tallies:
     pairs, fits, nested = study.nested_pairs(), [], {}
     for candidate in study.candidates():
         affected = _tables(study, _fitted_risks(study, candidate), replicates)
@@ -44,29 +43,29 @@ def bootstrap(study: Study, replicates: range) -> Tallies:
     )
 
 
-def replicate_deviances(study: Study, candidate: Candidate, replicates: range) -> Floats:
+def replicate_deviances(study: PenetranceStudy, candidate: Candidate, replicates: range) -> Floats:
     return _deviances(study, candidate, _tables(study, _fitted_risks(study, candidate), replicates))[1:]
 
 
-def _fitted_risks(study: Study, candidate: Candidate) -> Floats:
+def _fitted_risks(study: PenetranceStudy, candidate: Candidate) -> Floats:
     slots = best_fit(candidate.model, candidate.counts(study.counts)).slots
     return candidate.events(
         np.nan_to_num(penetrances(candidate.model, slots, study.counts.occupied)), np.ones(9)
     )
 
 
-def _tables(study: Study, risks: Floats, replicates: range) -> Floats:
+def _tables(study: PenetranceStudy, risks: Floats, replicates: range) -> Floats:
     """Row 0 is the observed table, so it meets exactly the search that the replicates do."""
     total = study.counts.total
     # Every model draws from one stream, and rounding residue is cleared, so equal fits draw equal tables.
     risks = np.where(risks * total < 1e-6, 0, np.where((1 - risks) * total < 1e-6, 1, risks))
-    runs = blocks(study.seed, "penetrance", replicates)
+    runs = blocks(study.request.seed, "penetrance", replicates)
     return np.vstack(
         [study.counts.affected, *(rng.binomial(total.astype(np.int64), risks, (n, 9)) for rng, n in runs)]
     )
 
 
-def _deviances(study: Study, candidate: Candidate, affected: Floats) -> Floats:
+def _deviances(study: PenetranceStudy, candidate: Candidate, affected: Floats) -> Floats:
     total = np.tile(study.counts.total, (len(affected), 1))
     return fit_tables(candidate.model, candidate.events(affected, total), total)[0]
 
@@ -82,7 +81,8 @@ def no_effect_deviance(affected: Floats, total: Floats) -> Floats:
     return np.asarray(np.maximum(2 * terms.sum(axis=-1), 0))
 
 
-def searches_per_replicate(study: Study) -> int:
-    """About how many descents one replicate costs."""
-    fitted = [*study.candidates(), *(full for _, full in study.nested_pairs())]
-    return sum(len(starts_for(c.model)) if isinstance(c.model, AllelicModel) else 1 for c in fitted)
+def replicate_seconds(study: PenetranceStudy) -> float:
+    return sum(
+        fit_seconds(candidate.model)
+        for candidate in [*study.candidates(), *(full for _, full in study.nested_pairs())]
+    )

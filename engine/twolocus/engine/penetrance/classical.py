@@ -13,8 +13,16 @@ import math
 import numpy as np
 
 from twolocus.engine.arrays import Floats
+from twolocus.engine.binomial_terms import (
+    Terms,
+    curve_terms,
+    deviance_of,
+    identity_curve,
+    logit_terms,
+    probit_curve,
+    surprise,
+)
 from twolocus.engine.compiled import inlined, inner, kernel
-from twolocus.engine.penetrance.likelihood import deviance_of, surprise
 
 Pull = tuple[int, int, float]
 NO_PULL = (0, 0, 0.0)
@@ -33,35 +41,18 @@ PREDICTOR, SLOPE, BEND, SIDE, DUAL, CHANGE = range(6)
 
 
 @inlined
-def _cell_loss(link: int, eta: float, sick: float, healthy: float) -> tuple[float, float, float]:
-    """Minus one cell's log-likelihood, and its two derivatives by the linear predictor."""
+def _cell_terms(link: int, eta: float, sick: float, total: float) -> Terms:
     if link == LOGIT:
-        small = math.exp(-abs(eta))
-        rare, common = small / (1 + small), 1 / (1 + small)
-        total = sick + healthy
-        loss = total * math.log(1 + small) + (healthy * eta if eta > 0 else -sick * eta)
-        slope = healthy * common - sick * rare if eta > 0 else healthy * rare - sick * common
-        return loss, slope, total * rare * common
-    if link == LOG:
-        if healthy == 0:
-            return -sick * eta, -sick, 0.0
-        p = math.exp(eta)
-        odds = p / (1 - p)
-        return surprise(healthy, 1 - p) - sick * eta, healthy * odds - sick, healthy * odds / (1 - p)
-    if link == IDENTITY:
-        p, q, rise, curl = eta, 1 - eta, 1.0, 0.0
-    else:
-        tail = 0.5 * math.erfc(abs(eta) / math.sqrt(2))
-        p, q = (1 - tail, tail) if eta > 0 else (tail, 1 - tail)
-        rise, curl = math.exp(-0.5 * eta * eta) / math.sqrt(2 * math.pi), -eta
-    up = rise / p if sick else 0.0
-    down = rise / q if healthy else 0.0
-    slope = healthy * down - sick * up
-    return (
-        surprise(sick, p) + surprise(healthy, q),
-        slope,
-        sick * up * up + healthy * down * down + slope * curl,
-    )
+        odds = math.exp(-abs(eta))
+        loss, score, weight = logit_terms(eta, odds, sick, total)
+        return loss + total * math.log(1 + odds), score, weight
+    if link != LOG:
+        return curve_terms(identity_curve(eta) if link == IDENTITY else probit_curve(eta), sick, total)
+    if sick == total:
+        return -sick * eta, sick, 0.0
+    p, healthy = math.exp(eta), total - sick
+    odds = p / (1 - p)
+    return surprise(healthy, 1 - p) - sick * eta, sick - healthy * odds, healthy * odds / (1 - p)
 
 
 @inlined
@@ -79,9 +70,8 @@ def _evaluate(
     for cell in range(9):
         if total[cell]:
             eta = cells[PREDICTOR, cell] + length * cells[CHANGE, cell]
-            term, cells[SLOPE, cell], cells[BEND, cell] = _cell_loss(
-                link, eta, affected[cell], total[cell] - affected[cell]
-            )
+            term, score, cells[BEND, cell] = _cell_terms(link, eta, affected[cell], total[cell])
+            cells[SLOPE, cell] = -score
             loss += term
             if cells[SIDE, cell]:
                 slacks *= _slack(link, cells[SIDE, cell], eta)

@@ -1,4 +1,4 @@
-"""One way to fit any model, to one table or to many."""
+"""One way to fit any model, to one table of counts or to many."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -8,10 +8,13 @@ import numpy as np
 from scipy import special
 
 from twolocus.engine.arrays import Flags, Floats
-from twolocus.engine.errors import NoAnswerError
+from twolocus.engine.models.expression import allelic_penetrances
+from twolocus.engine.models.mechanisms import AllelicModel, ClassicalModel, PenetranceModel
 from twolocus.engine.penetrance import allelic, classical
-from twolocus.engine.penetrance.counts import CELLS, Counts
-from twolocus.engine.penetrance.models import EXTERNAL, AllelicModel, ClassicalModel, Model
+
+CELLS = 9
+"""Cell 3a + b holds the samples with a copies of allele 2 at locus A and b copies at locus B."""
+
 
 LINKS = {
     "additive": classical.IDENTITY,
@@ -42,19 +45,47 @@ STARTS = np.array(
 
 
 @dataclass(frozen=True)
+class Counts:
+    """Affected and total samples in each of the nine cells. One locus uses the cells with b = 0."""
+
+    affected: Floats
+    total: Floats
+    loci: int = 2
+
+    @property
+    def occupied(self) -> Flags:
+        return self.total > 0
+
+    def genotypes_seen(self, locus: int) -> Flags:
+        return np.asarray(self.occupied.reshape(3, 3).any(axis=1 - locus))
+
+    def saturated_log_likelihood(self) -> float:
+        affected, total = self.affected[self.occupied], self.total[self.occupied]
+        healthy = total - affected
+        log_choices = -np.log1p(total) - special.betaln(affected + 1, healthy + 1)
+        return float(
+            np.sum(
+                log_choices
+                + special.xlogy(affected, affected / total)
+                + special.xlogy(healthy, healthy / total)
+            )
+        )
+
+
+@dataclass(frozen=True)
 class Optimum:
     deviance: float
     slots: Floats
 
 
-def fit_tables(model: Model, affected: Floats, total: Floats) -> tuple[Floats, Floats]:
+def fit_tables(model: PenetranceModel, affected: Floats, total: Floats) -> tuple[Floats, Floats]:
     """The deviance and the slots for each row of nine counts, by the search that all tests use."""
     if isinstance(model, ClassicalModel):
         return fit_classical(model, affected, total)
     return fit_allelic(model, model.bounds(), starts_for(model), affected, total)
 
 
-def best_fit(model: Model, counts: Counts) -> Optimum:
+def best_fit(model: PenetranceModel, counts: Counts) -> Optimum:
     """The optimum to report, from a far wider search."""
     tables = counts.affected[None], counts.total[None]
     if isinstance(model, ClassicalModel) or _has_one_optimum(model):
@@ -68,6 +99,11 @@ def best_fit(model: Model, counts: Counts) -> Optimum:
 
 def starts_for(model: AllelicModel) -> Floats:
     return STARTS[:2] if _has_one_optimum(model) else STARTS
+
+
+def fit_seconds(model: PenetranceModel) -> float:
+    """About what one table costs `fit_tables`."""
+    return 7e-6 * (len(starts_for(model)) if isinstance(model, AllelicModel) else 0.5)
 
 
 def _has_one_optimum(model: AllelicModel) -> bool:
@@ -116,15 +152,7 @@ def classical_design(occupied: Flags) -> Floats:
     return np.column_stack(columns).astype(np.float64)
 
 
-def internal_penetrances(model: AllelicModel, slots: Floats) -> Floats:
-    return allelic.internal_penetrances(model.rule(), slots)[model.cell_order()]
-
-
-def allelic_penetrances(model: AllelicModel, slots: Floats) -> Floats:
-    return np.asarray(slots[EXTERNAL] + (1 - slots[EXTERNAL]) * internal_penetrances(model, slots))
-
-
-def penetrances(model: Model, slots: Floats, occupied: Flags) -> Floats:
+def penetrances(model: PenetranceModel, slots: Floats, occupied: Flags) -> Floats:
     """A classical model is not held to [0, 1] in empty cells, and gives NaN there."""
     if isinstance(model, AllelicModel):
         return allelic_penetrances(model, slots)
@@ -137,11 +165,3 @@ def penetrances(model: Model, slots: Floats, occupied: Flags) -> Floats:
         "liability": special.ndtr,
     }[model.name]
     return np.asarray(np.clip(inverse_link(predictor), 0, 1))  # type: ignore[operator]
-
-
-def penetrance_table(model: AllelicModel, parameters: dict[str, float]) -> Floats:
-    """The 3 × 3 penetrances that a full set of parameters gives."""
-    fixed = model.fixing(parameters)
-    if missing := [name for name in model.slots if name not in dict(fixed.fixed)]:
-        raise NoAnswerError(f"{model.name} needs a value for {', '.join(missing)}.")
-    return allelic_penetrances(model, fixed.bounds()[0]).reshape(3, 3)

@@ -5,9 +5,9 @@ from functools import lru_cache
 import numpy as np
 
 from twolocus.engine.arrays import Flags, Floats
-from twolocus.engine.penetrance.counts import CELLS
-from twolocus.engine.penetrance.fitting import allelic_penetrances, classical_design, fit_tables
-from twolocus.engine.penetrance.models import AllelicModel, ClassicalModel, Model
+from twolocus.engine.models.expression import allelic_penetrances
+from twolocus.engine.models.mechanisms import AllelicModel, ClassicalModel, PenetranceModel
+from twolocus.engine.penetrance.fitting import CELLS, classical_design, fit_tables
 from twolocus.engine.resampling import generator
 
 GENERAL_POSITION = np.array([0.43, 0.29, 0.61, 0.37, 0.17])
@@ -34,7 +34,7 @@ def _allelic_jacobian(model: AllelicModel) -> Floats:
     )
 
 
-def _jacobian(model: Model, occupied: Flags) -> Floats:
+def _jacobian(model: PenetranceModel, occupied: Flags) -> Floats:
     return (classical_design(occupied) if isinstance(model, ClassicalModel) else _allelic_jacobian(model))[
         occupied
     ]
@@ -44,17 +44,17 @@ def _rank(matrix: Floats) -> int:
     return int(np.linalg.matrix_rank(matrix, tol=1e-10))
 
 
-def parameter_count(model: Model, occupied: Flags) -> int:
+def parameter_count(model: PenetranceModel, occupied: Flags) -> int:
     """The number of parameters, or combinations of them, that can be identified."""
     return _rank(_jacobian(model, occupied))
 
 
-def is_identified(model: Model, slot: int, occupied: Flags) -> bool:
+def is_identified(model: PenetranceModel, slot: int, occupied: Flags) -> bool:
     jacobian = _jacobian(model, occupied)
     return _rank(np.delete(jacobian, slot, axis=1)) < _rank(jacobian)
 
 
-def fingerprint(model: Model, occupied: Flags, *, swap_outcomes: bool) -> Floats:
+def fingerprint(model: PenetranceModel, occupied: Flags, *, swap_outcomes: bool) -> Floats:
     """Deviances on a fixed set of rough tables. Models that allow the same penetrances agree on them all."""
     rng = generator(0, "probe tables")
     total = np.tile(PROBE_SIZE * occupied, (PROBE_COUNT, 1))

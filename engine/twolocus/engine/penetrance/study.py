@@ -1,18 +1,18 @@
-"""What is asked of a table of counts, and the models that follow from it."""
+"""A table of counts, and the models that a request asks to fit to it."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from twolocus.engine.arrays import Floats
-from twolocus.engine.errors import NoAnswerError
-from twolocus.engine.penetrance.counts import Counts
+from twolocus.engine.data.accounting import Account
+from twolocus.engine.errors import InputError
+from twolocus.engine.models.mechanisms import AllelicModel, PenetranceModel, catalogue, model_named
+from twolocus.engine.penetrance.fitting import CELLS, Counts
 from twolocus.engine.penetrance.identifiability import parameter_count
-from twolocus.engine.penetrance.models import AllelicModel, Model, catalogue, model_named
-from twolocus.engine.resampling import fewest_replicates
+from twolocus.engine.penetrance.request import PenetranceFitRequest
 
-Design = Literal["f2", "backcross", "population"]
 Phenotype = Literal["affected", "unaffected"]
 
 
@@ -20,7 +20,7 @@ Phenotype = Literal["affected", "unaffected"]
 class Candidate:
     """A model, with the outcome that it treats as the phenotype."""
 
-    model: Model
+    model: PenetranceModel
     phenotype: Phenotype = "affected"
 
     def events(self, affected: Floats, total: Floats) -> Floats:
@@ -31,40 +31,37 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Study:
-    """No `models` means all of them. `full_masking` fixes q at 1 in every recessive model."""
-
+class PenetranceStudy:
     counts: Counts
-    models: tuple[str, ...] = ()
-    phenotypes: tuple[Phenotype, ...] = ("affected",)
-    design: Design = "population"
-    full_masking: bool = False
-    replicates: int = 1000
-    alpha: float = 0.05
-    confidence: float = 0.95
-    seed: int = 0
+    request: PenetranceFitRequest
+    account: Account
 
-    def __post_init__(self) -> None:
-        if 0 < self.replicates < fewest_replicates(self.alpha):
-            raise NoAnswerError(
-                f"A verdict at alpha {self.alpha} needs {fewest_replicates(self.alpha)} replicates."
-            )
-        self.design_frequencies()
+    def genotypes(self) -> dict[int, dict[str, Any]]:
+        """The labels of each cell that these loci can have."""
+        a, b = self.account.a, self.account.b
+        labels = [{"a": x, "b": y} for x in a.genotypes for y in (b.genotypes if b else [None])]
+        return dict(zip(range(0, CELLS, 1 if b else 3), labels, strict=True))
 
     def candidates(self) -> list[Candidate]:
-        loci = self.counts.loci
-        models = [
-            self._masked(model_named(name, loci)) for name in dict.fromkeys(self.models or catalogue(loci))
-        ]
-        return [Candidate(model, phenotype) for phenotype in self.phenotypes for model in models]
+        loci, phenotype = self.counts.loci, self.request.phenotype
+        names = enumerate(self.request.models or catalogue(loci))
+        models = dict.fromkeys(
+            self._masked(model_named(name, loci, f"/models/{index}")) for index, name in names
+        )
+        phenotypes: list[Phenotype] = ["affected", "unaffected"] if phenotype == "both" else [phenotype]
+        return [Candidate(model, phenotype) for phenotype in phenotypes for model in models]
 
-    def _masked(self, model: Model) -> Model:
+    def _masked(self, model: PenetranceModel) -> PenetranceModel:
         """Two genotypes cannot tell p from q, so there q is 1, as in the paper."""
         if not isinstance(model, AllelicModel):
             return model
         seen = self.counts.genotypes_seen
         return model.fixing(
-            {q: 1.0 for i, q in model.masking_parameters().items() if self.full_masking or not seen(i).all()}
+            {
+                q: 1.0
+                for i, q in model.masking_parameters().items()
+                if self.request.full_masking or not seen(i).all()
+            }
         )
 
     def nested_pairs(self) -> list[tuple[Candidate, Candidate]]:
@@ -86,18 +83,18 @@ class Study:
 
     def design_frequencies(self) -> Floats:
         """Mendelian cell frequencies for a cross of unlinked loci, and observed ones for a population."""
-        if self.design == "population":
+        if self.request.design == "population":
             return self.counts.total / float(self.counts.total.sum())
         return np.outer(self._mendelian(0), self._mendelian(1)).ravel()
 
     def _mendelian(self, locus: int) -> tuple[float, float, float]:
         if locus >= self.counts.loci:
             return 1, 0, 0
-        if self.design == "f2":
+        if self.request.design == "f2":
             return 0.25, 0.5, 0.25
         first, _, last = self.counts.genotypes_seen(locus)
         if first and last:
-            raise NoAnswerError(
-                f"Locus {'ab'[locus]} shows both homozygotes, which a backcross cannot produce."
+            raise InputError(
+                f"Locus {'ab'[locus]} shows both homozygotes, which a backcross cannot produce.", "/design"
             )
         return (0, 0.5, 0.5) if last else (0.5, 0.5, 0)

@@ -1,1 +1,1 @@
-"""Testing every pair of many markers. Start at `analysis.scan_pairs`."""
+"""Testing every pair of many markers. Start at `stages`."""

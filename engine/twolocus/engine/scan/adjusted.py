@@ -12,10 +12,10 @@ import numpy as np
 from scipy import special
 
 from twolocus.engine.arrays import Floats
+from twolocus.engine.cholesky import factor, rank, solve
 from twolocus.engine.compiled import inner
 from twolocus.engine.scan.bits import Words, list_shared
-from twolocus.engine.scan.blocks import Block
-from twolocus.engine.scan.equations import RANK_TOLERANCE, assemble, factor, newton_step, rank, solve
+from twolocus.engine.scan.equations import RANK_TOLERANCE, ComparedModels, assemble, newton_step
 from twolocus.engine.scan.logistic import (
     AFFECTED,
     COVARIATES,
@@ -26,8 +26,8 @@ from twolocus.engine.scan.logistic import (
     likelihood_ratio,
     regression,
 )
-from twolocus.engine.scan.models import Models
 from twolocus.engine.scan.null import fit_logistic
+from twolocus.engine.scan.packed import Block
 from twolocus.engine.scan.records import Records, could_matter, keep
 from twolocus.engine.scan.sums import Margins, Summands, margins, sum_pair, summands
 from twolocus.engine.scan.tails import chi_square_score
@@ -53,7 +53,12 @@ class Baseline(NamedTuple):
 
 
 def scan_adjusted(
-    planes: Words, outcomes: Floats, covariates: Floats, block: Block, models: Models, records: Records
+    planes: Words,
+    outcomes: Floats,
+    covariates: Floats,
+    block: Block,
+    models: ComparedModels,
+    records: Records,
 ) -> None:
     size, width = covariates.shape
     fit = regression(size, width)
@@ -83,7 +88,7 @@ def _scan_tile(
     baseline: Baseline,
     outcome: int,
     fit: Regression,
-    models: Models,
+    models: ComparedModels,
     records: Records,
 ) -> None:
     width = len(data.products)

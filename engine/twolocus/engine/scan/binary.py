@@ -10,16 +10,18 @@ import numpy as np
 from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.compiled import inner
 from twolocus.engine.scan.bits import UNCALLED, WORD_GROUP, Words, pack_flags, popcount
-from twolocus.engine.scan.blocks import Block
+from twolocus.engine.scan.equations import ComparedModels
 from twolocus.engine.scan.logistic import AFFECTED, OFFSET, TOTAL, Regression, likelihood_ratio, regression
-from twolocus.engine.scan.models import Models
+from twolocus.engine.scan.packed import Block
 from twolocus.engine.scan.records import Records, could_matter, keep
 from twolocus.engine.scan.tails import chi_square_score
 
 ROW_ODDS, COLUMN_ODDS, ODDS, BOUND, PLANES = 0, 3, 6, 7, 8
 
 
-def scan_tables(planes: Words, outcomes: Floats, block: Block, models: Models, records: Records) -> None:
+def scan_tables(
+    planes: Words, outcomes: Floats, block: Block, models: ComparedModels, records: Records
+) -> None:
     groups = pack_flags(np.vstack([np.ones_like(outcomes[:1]), outcomes]) > 0)
     fit, masked = regression(9, 0), np.empty_like(planes[0])
     for tile in block.tiles():
@@ -41,7 +43,7 @@ def _scan_tile(
     counts: Ints,
     work: Floats,
     fit: Regression,
-    models: Models,
+    models: ComparedModels,
     records: Records,
 ) -> None:
     """`groups` holds the set of all samples, and then each outcome's set of cases."""

@@ -11,7 +11,7 @@ from twolocus.engine.arrays import Flags, Ints
 from twolocus.engine.compiled import inner
 
 Words = NDArray[np.uint64]
-Calls = NDArray[np.integer[Any]]
+MarkerCalls = NDArray[np.integer[Any]]
 
 UNCALLED = 3
 """A marker has four planes: the samples with 0, 1 and 2 copies of allele 2, and those without a call."""
@@ -31,7 +31,7 @@ def pack_flags(flags: Flags) -> Words:
     return padded.view("<u8")
 
 
-def pack_markers(markers: Sequence[Calls] | Calls) -> Words:
+def pack_markers(markers: Sequence[MarkerCalls] | MarkerCalls) -> Words:
     """Markers by planes by words. A negative call is a missing one."""
     genotypes = np.arange(3, dtype=np.int8)[:, None]
     return np.array([pack_flags(np.vstack([calls == genotypes, calls < 0])) for calls in markers])

@@ -1,28 +1,28 @@
-"""How long a scan takes, and its division into runs. Times are reckoned from sizes, so no machine changes them."""
+"""How long a scan takes, and its division into chunks."""
 
-import math
 from dataclasses import dataclass
 
-from twolocus.engine.scan.blocks import Block
-from twolocus.engine.scan.study import Study
+from twolocus.engine.scan.packed import Block, PackedScan
+from twolocus.engine.stages import Schedule
 
-RUN_SECONDS = 1.0
+BLOCK_SECONDS = 1.0
+"""Longer than a usual chunk, since each block must find good pairs before it can screen out poor ones."""
 MOST_BLOCKS = 2000
-"""Runs grow longer rather than pass this, since each block's best pairs are stored until all are done."""
+"""Blocks grow larger rather than pass this, since each block's best pairs are stored until all are done."""
 
 MOST_OUTCOMES = 50
 MOST_OUTCOME_VALUES = 5_000_000
 
 
 @dataclass(frozen=True)
-class Effort:
+class ScanEffort:
     samples: int
     covariates: int
     binary: bool
 
     @classmethod
-    def of(cls, study: Study) -> "Effort":
-        return cls(len(study.trait), study.covariates.shape[1], study.binary)
+    def of(cls, scan: PackedScan) -> "ScanEffort":
+        return cls(len(scan.trait), scan.covariates.shape[1], scan.binary)
 
     def seconds(self, pairs: int, replicates: int) -> float:
         """Of one core, for the whole scan."""
@@ -54,27 +54,11 @@ class Effort:
         return 1e-9 * nanoseconds
 
 
-@dataclass(frozen=True)
-class Runs:
-    """Every block with every span of replicates, as a sequence that is never written out."""
-
-    blocks: list[Block]
-    replicates: int
-    span: int
-
-    @classmethod
-    def of(cls, study: Study, replicates: int) -> "Runs":
-        """With no replicates, the runs of the observed trait."""
-        effort, pairs = Effort.of(study), study.pairs.pair_count
-        span = min(effort.batch, max(replicates, 1))
-        seconds = effort.pair_seconds(span)
-        blocks = study.pairs.split(max(RUN_SECONDS / seconds, pairs / MOST_BLOCKS))
-        span *= max(int(RUN_SECONDS / (pairs * seconds + span * effort.outcome_seconds)), 1)
-        return cls(blocks, replicates, span)
-
-    def __len__(self) -> int:
-        return len(self.blocks) * max(math.ceil(self.replicates / self.span), 1)
-
-    def __getitem__(self, index: int) -> tuple[Block, range]:
-        row, block = divmod(index, len(self.blocks))
-        return self.blocks[block], range(row * self.span, min((row + 1) * self.span, self.replicates))
+def divide(scan: PackedScan, replicates: int) -> tuple[Schedule, list[Block]]:
+    """The schedule's points are the blocks of pairs."""
+    effort, pairs = ScanEffort.of(scan), scan.pairs.pair_count
+    batch = min(effort.batch, replicates)
+    seconds = effort.pair_seconds(batch)
+    parts = scan.pairs.split(max(BLOCK_SECONDS / seconds, pairs / MOST_BLOCKS))
+    each = pairs / len(parts) * seconds / batch + effort.outcome_seconds
+    return Schedule.of(each, points=len(parts), replicates=replicates, block=batch), parts

@@ -1,11 +1,41 @@
-"""The normal equations of one pair. The unknowns are the covariates' slopes, and then a model's terms."""
+"""The two models that a test compares, and their normal equations for one pair.
 
-import math
+Cell 3a + b has genotypes a and b. The unknowns are the covariates' slopes, and then a model's terms.
+"""
 
-from twolocus.engine.arrays import Floats
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from twolocus.engine.arrays import Floats, Ints
+from twolocus.engine.cholesky import solve
 from twolocus.engine.compiled import inner
+from twolocus.engine.scan.request import ScanTest
 
 RANK_TOLERANCE = 1e-10
+
+
+class ComparedModels(NamedTuple):
+    basis: Floats
+    """Terms by cells, for the full model."""
+    reduced: int
+    """The reduced model has this many of the first terms."""
+    ranks: Ints
+    dfs: Ints
+    """The full model's rank and the test's d.f., by the occupied cells: cell c is bit c of the index."""
+
+
+@cache
+def models(test: ScanTest) -> ComparedModels:
+    a, b = np.divmod(np.arange(9), 3)
+    both = [np.ones(9), a == 1, a == 2, b == 1, b == 2]
+    products = [a * b] if test == "additive_by_additive" else [x * y for x in both[1:3] for y in both[3:]]
+    basis = np.array([*both, *products], dtype=np.float64)
+    reduced = 1 if test == "overall" else len(both)
+    seen = basis * (np.arange(512)[:, None, None] >> np.arange(9) & 1)
+    ranks = np.linalg.matrix_rank(seen).astype(np.int64)
+    return ComparedModels(basis, reduced, ranks, ranks - np.linalg.matrix_rank(seen[:, :reduced]))
 
 
 @inner
@@ -25,48 +55,6 @@ def assemble(matrix: Floats, products: Floats, cells: Floats, basis: Floats) -> 
                     matrix[width + term, column] += value * cells[cell, 1 + column]
                 for other in range(term + 1):
                     matrix[width + term, width + other] += value * cells[cell, 0] * basis[other, cell]
-
-
-@inner
-def factor(matrix: Floats, size: int, negligible: float) -> None:
-    """Cholesky's factor in place, with its diagonal inverted. A column that adds nothing new gets zeros."""
-    for row in range(size):
-        for column in range(row + 1):
-            left = matrix[row, column]
-            for earlier in range(column):
-                left -= matrix[row, earlier] * matrix[column, earlier]
-            if column < row:
-                matrix[row, column] = left * matrix[column, column]
-            else:
-                matrix[row, row] = 1 / math.sqrt(left) if left > negligible else 0.0
-
-
-@inner
-def rank(factored: Floats, size: int) -> int:
-    """That of the first `size` columns."""
-    count = 0
-    for row in range(size):
-        count += factored[row, row] > 0
-    return count
-
-
-@inner
-def solve(factored: Floats, size: int, vector: Floats) -> tuple[float, float]:
-    """Solve in place. Returns the sum of squares explained, and the most by which an equation is left unmet."""
-    explained = unmet = 0.0
-    for row in range(size):
-        left = vector[row]
-        for column in range(row):
-            left -= factored[row, column] * vector[column]
-        if factored[row, row] == 0:
-            unmet = max(unmet, abs(left))
-        vector[row] = left * factored[row, row]
-        explained += vector[row] * vector[row]
-    for row in range(size - 1, -1, -1):
-        vector[row] *= factored[row, row]
-        for column in range(row):
-            vector[column] -= factored[row, column] * vector[row]
-    return explained, unmet
 
 
 @inner

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from twolocus.engine.arrays import Floats, Ints
+from twolocus.engine.binomial_terms import logit_terms
+from twolocus.engine.cholesky import factor
 from twolocus.engine.compiled import inner
 from twolocus.engine.scan.bits import loose_sum
-from twolocus.engine.scan.equations import assemble, factor, newton_step
-from twolocus.engine.scan.models import Models
+from twolocus.engine.scan.equations import ComparedModels, assemble, newton_step
 
 AFFECTED, TOTAL, OFFSET, PREDICTOR, MOVE, WEIGHT, RESIDUAL, COVARIATES = range(8)
 
@@ -40,7 +41,7 @@ def regression(size: int, width: int) -> Regression:
 
 
 @inner
-def likelihood_ratio(fit: Regression, models: Models) -> float:
+def likelihood_ratio(fit: Regression, models: ComparedModels) -> float:
     rows, starts = fit.rows, fit.starts
     for row in range(starts[9]):
         rows[PREDICTOR, row] = rows[OFFSET, row]
@@ -104,11 +105,10 @@ def _evaluate(rows: Floats, size: int) -> float:
     for row in range(size):
         predictor, total = rows[PREDICTOR, row], rows[TOTAL, row]
         odds = math.exp(-abs(predictor))
-        rarer, side = odds / (1 + odds), math.copysign(1.0, predictor)
-        against = total - rows[AFFECTED, row] if side > 0 else rows[AFFECTED, row]
-        rows[WEIGHT, row] = total * rarer * (1 - rarer)
-        rows[RESIDUAL, row] = side * (total * rarer - against)
-        linear += against * abs(predictor)
+        loss, rows[RESIDUAL, row], rows[WEIGHT, row] = logit_terms(
+            predictor, odds, rows[AFFECTED, row], total
+        )
+        linear += loss
         if total == 1 and product < 1e300:
             product *= 1 + odds  # One logarithm then serves many samples.
         else:

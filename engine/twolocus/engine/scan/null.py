@@ -8,7 +8,7 @@ from scipy import special
 from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.resampling import generator
 from twolocus.engine.scan.bits import UNCALLED, Words, unpack_planes
-from twolocus.engine.scan.study import Study
+from twolocus.engine.scan.packed import PackedScan
 from twolocus.engine.scan.sums import margins, summands
 
 MOST_LOCI = 20
@@ -37,51 +37,51 @@ class Null:
     residuals: Floats
     """For a quantitative trait, each sample's SD and its residual in that unit."""
 
-    def draw(self, study: Study, replicate: int) -> Floats:
+    def draw(self, scan: PackedScan, replicate: int) -> Floats:
         """With no effect to keep, this is a plain permutation within the strata."""
-        random, strata = generator(study.options.seed, "scan", replicate), study.strata
+        random, strata = generator(scan.request.seed, "scan", replicate), scan.strata
         drawn = np.empty(len(strata))
-        if study.binary:
+        if scan.binary:
             # Each stratum keeps its number of cases, and those of highest liability become them.
             liabilities = self.predictors + random.logistic(size=len(strata))
-            drawn[np.lexsort((liabilities, strata))] = study.trait[np.lexsort((study.trait, strata))]
+            drawn[np.lexsort((liabilities, strata))] = scan.trait[np.lexsort((scan.trait, strata))]
             return drawn
         shuffled = np.lexsort((random.random(len(strata)), strata))
         drawn[shuffled] = self.residuals[np.argsort(strata, kind="stable")]
         return self.predictors + self.spreads * drawn
 
 
-def fit_null(study: Study) -> Null:
+def fit_null(scan: PackedScan) -> Null:
     """Loci enter as factors, one at a time, each the strongest given those before it."""
-    size, width = study.covariates.shape
-    most = 0 if study.options.test == "overall" else min(MOST_LOCI, max(size // SAMPLES_PER_LOCUS, 1))
-    terms, loci = study.covariates, list[int]()
+    size, width = scan.covariates.shape
+    most = 0 if scan.request.test == "overall" else min(MOST_LOCI, max(size // SAMPLES_PER_LOCUS, 1))
+    terms, loci = scan.covariates, list[int]()
     while True:
         of_loci = np.arange(terms.shape[1]) >= width
-        if study.binary:
-            predictors = fit_logistic(terms, study.trait, study.strata, ODDS_PENALTY * of_loci)
-            residuals = study.trait - special.expit(predictors)
+        if scan.binary:
+            predictors = fit_logistic(terms, scan.trait, scan.strata, ODDS_PENALTY * of_loci)
+            residuals = scan.trait - special.expit(predictors)
         else:
             start = np.zeros(terms.shape[1])
-            predictors = _solve(
-                terms, study.trait, np.ones(size), study.strata, MEAN_PENALTY * of_loci, start
-            )[1]
-            residuals = study.trait - predictors
-        evidence = residuals if study.binary else _tamed(residuals)
-        if len(loci) == most or (locus := _strongest(study.planes, evidence, loci)) is None:
+            predictors = _solve(terms, scan.trait, np.ones(size), scan.strata, MEAN_PENALTY * of_loci, start)[
+                1
+            ]
+            residuals = scan.trait - predictors
+        evidence = residuals if scan.binary else _tamed(residuals)
+        if len(loci) == most or (locus := _strongest(scan.planes, evidence, loci)) is None:
             break
         loci.append(locus)
-        terms = np.hstack([terms, _indicators(study.planes[locus], size)])
+        terms = np.hstack([terms, _indicators(scan.planes[locus], size)])
 
-    strata = int(study.strata.max()) + 1
-    if study.binary:
+    strata = int(scan.strata.max()) + 1
+    if scan.binary:
         # An intercept for each stratum inflates the log odds, to twice their size in matched pairs.
         return Null(loci, predictors * (1 - (strata - 1) / size), np.empty(0), np.empty(0))
     # Replicates keep each stratum's observed mean, so only the other terms' d.f. are made up for.
     residuals *= np.sqrt((size - strata) / max(size - strata - terms.shape[1], 1))
     spreads = np.ones(size)
     if loci and (pooled := _tamed(residuals).var()) > 0:
-        for members in filter(np.any, unpack_planes(study.planes[loci[0]], size)):
+        for members in filter(np.any, unpack_planes(scan.planes[loci[0]], size)):
             own = _tamed(residuals[members])
             spreads[members] = np.sqrt((own @ own + PRIOR_DF * pooled) / (len(own) + PRIOR_DF))
     return Null(loci, predictors, spreads, residuals / spreads)

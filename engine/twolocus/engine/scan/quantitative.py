@@ -3,11 +3,11 @@
 import numpy as np
 
 from twolocus.engine.arrays import Floats
+from twolocus.engine.cholesky import factor, rank
 from twolocus.engine.compiled import inner
 from twolocus.engine.scan.bits import Words
-from twolocus.engine.scan.blocks import Block
-from twolocus.engine.scan.equations import RANK_TOLERANCE, assemble, factor, rank
-from twolocus.engine.scan.models import Models
+from twolocus.engine.scan.equations import RANK_TOLERANCE, ComparedModels, assemble
+from twolocus.engine.scan.packed import Block
 from twolocus.engine.scan.records import Records, could_matter, keep
 from twolocus.engine.scan.sums import Margins, Summands, margins, sum_pair, summands
 from twolocus.engine.scan.tails import f_score
@@ -17,7 +17,12 @@ EXACT_FIT = 1e-12
 
 
 def scan_means(
-    planes: Words, outcomes: Floats, covariates: Floats, block: Block, models: Models, records: Records
+    planes: Words,
+    outcomes: Floats,
+    covariates: Floats,
+    block: Block,
+    models: ComparedModels,
+    records: Records,
 ) -> None:
     """The covariates are centred and uncorrelated, with a variance of 1."""
     size, width = covariates.shape
@@ -38,7 +43,7 @@ def _scan_tile(
     data: Summands,
     matrix: Floats,
     effects: Floats,
-    models: Models,
+    models: ComparedModels,
     records: Records,
 ) -> None:
     width = len(data.products)

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.random import Generator
 
 from twolocus.engine.arrays import Flags, Floats, Ints
-from twolocus.engine.effects.model import Model
-from twolocus.engine.effects.population import Population
-from twolocus.engine.errors import NoAnswerError
+from twolocus.engine.errors import InputError
+from twolocus.engine.models.model import Model
+from twolocus.engine.models.population import Population
 from twolocus.engine.resampling import BLOCK, generator
 
 
 @dataclass(frozen=True)
-class Errors:
+class Scatter:
     """How a quantitative trait scatters about its cell's mean."""
 
     distribution: Literal["normal", "gamma"] = "normal"
@@ -32,22 +32,26 @@ class Sampling:
     sample_size: int
     cases: int | None = None
     """A fixed number of the samples, in a case-control design."""
-    errors: Errors = Errors()
+    errors: Scatter = Scatter()
 
     def __post_init__(self) -> None:
         if self.model.link is None:
             if self.cases is not None:
-                raise NoAnswerError("Cases and controls need a binary trait, so give the model a link.")
+                raise InputError(
+                    "Cases and controls need a binary trait, so give the model a link.", "/model"
+                )
             if self.errors.sds is None and self.model.residual_sd is None:
-                raise NoAnswerError("A quantitative trait needs the model's residual_sd, or cell_sds.")
+                raise InputError("A quantitative trait needs the model's residual_sd, or cell_sds.", "/model")
             if (
                 self.errors.distribution == "gamma"
                 and not self.errors.gamma_shape
                 and (self.means <= 0).any()
             ):
-                raise NoAnswerError("Gamma values need positive means. For other means, give gamma_shape.")
+                raise InputError(
+                    "Gamma values need positive means. For other means, give gamma_shape.", "/model"
+                )
         elif self.cases is not None and not 1e-12 < self.frequencies @ self.means < 1 - 1e-12:
-            raise NoAnswerError("This model has no cases, or no controls, to sample.")
+            raise InputError("This model has no cases, or no controls, to sample.", "/model")
 
     @property
     def frequencies(self) -> Floats:

@@ -69,14 +69,12 @@ def demo(
     key: Key = None,
 ) -> None:
     """Analyse a real mouse cross and save its report, starting a service for the purpose if none runs."""
+    from twolocus.engine.penetrance.request import LISTERIA
     from twolocus.service.launch.supervisor import temporary_service
-    from twolocus.workers.analyses.penetrance.request import LISTERIA
 
     with ExitStack() as stack:
         if not (remote := Remote(url, key, as_json=False)).answers():
-            print(
-                "Starting a service for this demo. The first start compiles the kernels, which takes a minute or two."
-            )
+            print("Starting a service for this demo.")
             remote = Remote(stack.enter_context(temporary_service()), None, as_json=False)
         print(
             "Which mechanism explains the deaths in the Listeria cross of Boyartchuk et al. (2001)?\n",

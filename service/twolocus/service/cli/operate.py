@@ -1,6 +1,7 @@
 """Commands that run the service."""
 
 import json
+import os
 import socket
 from pathlib import Path
 from typing import Annotated, Any
@@ -104,11 +105,14 @@ def check_worker() -> None:
 
 
 @commands.command(name="compile")
-def compile_ahead() -> None:
-    """Compile the kernels now, which otherwise happens when the first worker starts."""
-    from twolocus.workers.analyses.registry import compile_kernels
+def compile_ahead(background: Annotated[bool, typer.Option(hidden=True)] = False) -> None:
+    """Compile the kernels now, which otherwise happens in the background when workers first start."""
+    from twolocus.workers.kernels import are_compiled, load_kernels
 
-    compile_kernels()
+    if background:
+        os.nice(10)
+    if not (background and are_compiled()):
+        load_kernels()
 
 
 @commands.command()

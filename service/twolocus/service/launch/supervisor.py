@@ -56,11 +56,22 @@ def _stop_signals() -> threading.Event:
     return stopping
 
 
+@contextmanager
+def _compiling() -> Iterator[None]:
+    """Meanwhile, kernels that no job has needed yet are compiled on whatever core is idle."""
+    compiler = Child("compiler", [*TWOLOCUS, "compile", "--background"], os.environ)
+    try:
+        yield
+    finally:
+        compiler.stop(0)
+
+
 def keep_worker_running() -> None:
     """Celery's worker can die, or end itself when it is stuck, so it always has a supervisor."""
     stopping, worker = _stop_signals(), Child("worker", WORKER, os.environ)
-    while not stopping.wait(0.2):
-        worker.revive()
+    with _compiling():
+        while not stopping.wait(0.2):
+            worker.revive()
     worker.ask_to_stop()
     worker.stop(25)
 
@@ -68,6 +79,7 @@ def keep_worker_running() -> None:
 def serve(settings: Settings, host: str, port: int) -> None:
     stopping = _stop_signals()
     with ExitStack() as stack:
+        stack.enter_context(_compiling())
         children = []
         if settings.redis_url is None:
             settings, server = stack.enter_context(embedded_redis(settings))
@@ -92,10 +104,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
         stack.callback(worker.ask_to_stop)
 
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        print(
-            f"Starting on {url}. The first start compiles the kernels, which takes a minute or two.",
-            flush=True,
-        )
+        print(f"Starting on {url}.", flush=True)
         tasks, ready = TaskStore(redis, settings), False
         while not stopping.wait(0.2):
             for child in children:

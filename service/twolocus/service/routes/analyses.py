@@ -1,4 +1,4 @@
-"""The two routes of each analysis, made from its definition."""
+"""The routes of each analysis, made from its definition, and the catalogue of penetrance models."""
 
 import hashlib
 import logging
@@ -9,19 +9,22 @@ from fastapi import APIRouter, Body, Header, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import create_model
 
+from twolocus.engine.analysis import Analysis
+from twolocus.engine.errors import InputError
+from twolocus.engine.models.mechanisms import catalogue, meaning
+from twolocus.engine.schema import JobRequest, ReplyModel
+from twolocus.service.artifacts import JobWithArtifacts
 from twolocus.service.backend import Backend, Datasets, Jobs, Shared
-from twolocus.service.reports.artifacts import JobWithArtifacts
 from twolocus.service.routes.jobs import Wait, job_when_done
 from twolocus.service.routes.replies import LATEST, ReadId, json_response
 from twolocus.service.webhooks import is_allowed
-from twolocus.workers.analyses.definition import Analysis, JobRequest, Provenance
-from twolocus.workers.errors import InputError, NotFoundError
-from twolocus.workers.packing import pack
+from twolocus.workers.errors import NotFoundError
+from twolocus.workers.packing import pack_stage
 from twolocus.workers.queue.broker import publish
 from twolocus.workers.store.datasets import DatasetStore
 from twolocus.workers.store.jobs import Idempotency, JobStore, NewJob
 
-AnyAnalysis = Analysis[Any, Any, Any, Any]
+AnyAnalysis = Analysis[Any, Any]
 IdempotencyKey = Annotated[
     str | None,
     Header(
@@ -32,21 +35,35 @@ IdempotencyKey = Annotated[
     ),
 ]
 
+models_router = APIRouter(tags=["analyses"])
 log = logging.getLogger(__name__)
 
 
 def analysis_router(analysis: AnyAnalysis) -> APIRouter:
     router = APIRouter(prefix=f"/v1/{analysis.route}", tags=["analyses"])
-    result_name = analysis.result_type.__name__
-    result_model = create_model(result_name, __base__=(Provenance, analysis.result_type))
-    job_model = create_model(
-        result_name.replace("Result", "Job"), __base__=JobWithArtifacts, result=(result_model | None, None)
-    )
     examples: Any = {title: {"summary": title, "value": body} for title, body in analysis.examples.items()}
+    body_type = Annotated[analysis.request_type, Body(openapi_examples=examples)]  # type: ignore[name-defined]
+    (_add_job_routes if analysis.is_job else _add_direct_route)(router, analysis, body_type)
+    return router
+
+
+def _add_direct_route(router: APIRouter, analysis: AnyAnalysis, body_type: Any) -> None:
+    @router.post(
+        "", name=analysis.kind, description=analysis.description, response_model=analysis.result_type
+    )
+    def answer(body: body_type) -> Response:
+        result: Any = analysis.prepare(body, None)
+        return json_response(result.stamp(body).to_json())
+
+
+def _add_job_routes(router: APIRouter, analysis: AnyAnalysis, body_type: Any) -> None:
+    result_type: Any = analysis.result_type
+    job_name = result_type.__name__.replace("Result", "Job")
+    job_model = create_model(job_name, __base__=JobWithArtifacts, result=(result_type | None, None))
 
     async def submit(
         request: Request,
-        body: Annotated[analysis.request_type, Body(openapi_examples=examples)],  # type: ignore[name-defined]
+        body: body_type,
         backend: Shared,
         jobs: Jobs,
         datasets: Datasets,
@@ -66,7 +83,6 @@ def analysis_router(analysis: AnyAnalysis) -> APIRouter:
         "", name=f"create_{name}", description=description, status_code=202, response_model=job_model
     )(submit)
     router.get("/{id}", name=f"get_{name}", response_model=job_model)(get)
-    return router
 
 
 def _submit(
@@ -98,9 +114,45 @@ def _submit(
         raise InputError(str(error), "/dataset_id") from None
     request = body.model_dump_json(exclude_none=True).encode()
     job = NewJob(
-        analysis.kind, body.labels, dataset_id, body.webhook_url, request, pack(stage.plan), stage.chunk_count
+        analysis.kind,
+        body.labels,
+        dataset_id,
+        body.webhook_url,
+        request,
+        pack_stage(stage),
+        len(stage.schedule),
     )
     job_id, tasks = jobs.accept(job, idempotency)
     publish(backend.celery, tasks)
     log.info("Job accepted", extra={"job_id": job_id, "kind": analysis.kind})
     return job_id
+
+
+class ModelDescription(ReplyModel):
+    name: str
+    family: str
+    loci: int
+    parameters: list[str]
+    meaning: str
+
+
+class ModelCatalogue(ReplyModel):
+    models: list[ModelDescription]
+
+
+@models_router.get("/v1/models")
+def list_models() -> ModelCatalogue:
+    """Every model that a penetrance fit can try."""
+    return ModelCatalogue(
+        models=[
+            ModelDescription(
+                name=name,
+                family=model.family,
+                loci=loci,
+                parameters=list(model.slots),
+                meaning=meaning(model),
+            )
+            for loci in (2, 1)
+            for name, model in catalogue(loci).items()
+        ]
+    )

@@ -11,21 +11,20 @@ import anyio
 from anyio import to_process
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.exceptions import RequestValidationError
-from pydantic import ValidationError
 from starlette.datastructures import UploadFile
 
+from twolocus.engine import limits
+from twolocus.engine.data.description import DatasetDescription, DatasetSummary
+from twolocus.engine.data.formats.archives import base_name
+from twolocus.engine.data.request import UploadOptions
+from twolocus.engine.data.table import UploadedFile
+from twolocus.engine.errors import InputError, TooLargeError, validated
+from twolocus.engine.schema import ReplyModel
 from twolocus.service.backend import Datasets
 from twolocus.service.problems import respond
+from twolocus.service.reader import read_in_own_process
 from twolocus.service.routes.replies import LATEST, Cursor, ExactId, Limit, ReadId, json_response
-from twolocus.workers import limits
-from twolocus.workers.errors import InputError, Problem, TooLargeError
-from twolocus.workers.schema import ReplyModel
-from twolocus.workers.tables.archives import base_name
-from twolocus.workers.tables.description import DatasetDescription, DatasetSummary
-from twolocus.workers.tables.options import UploadOptions
-from twolocus.workers.tables.table import UploadedFile
-from twolocus.workers.tables.upload import read_in_own_process
+from twolocus.workers.errors import Problem
 
 SCRATCH_PREFIX = "twolocus-upload-"
 READER_PROCESSES = anyio.CapacityLimiter(2)
@@ -89,7 +88,9 @@ async def create_dataset(
     with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX) as directory:
         scratch = Path(directory)
         files, fields = await _receive(request, scratch)
-        options = _options(in_query.model_dump() | fields)
+        options = validated(
+            UploadOptions, {name: value for name, value in (in_query.model_dump() | fields).items() if value}
+        )
         try:
             # Another process keeps this one answering, and contains a crash in a file library.
             async with READER_PROCESSES:
@@ -130,15 +131,6 @@ async def _receive(request: Request, scratch: Path) -> tuple[list[UploadedFile],
     if not files:
         raise InputError("Send multipart/form-data with one or more `files`, or JSON records.", "/files")
     return files, fields
-
-
-def _options(fields: dict[str, Any]) -> UploadOptions:
-    try:
-        return UploadOptions.model_validate({name: value for name, value in fields.items() if value})
-    except ValidationError as error:
-        raise RequestValidationError(
-            [found | {"loc": ("body", *found["loc"])} for found in error.errors()]
-        ) from None
 
 
 @router.get("", response_model_exclude_none=True)

@@ -8,11 +8,11 @@ import msgspec
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
+from twolocus.engine.schema import AnyObject, ReplyModel
+from twolocus.service.artifacts import JobWithArtifacts, list_artifacts, stored_result
 from twolocus.service.backend import Jobs
-from twolocus.service.reports.artifacts import JobWithArtifacts, list_artifacts
 from twolocus.service.routes.replies import LATEST, Cursor, ExactId, Limit, ReadId, json_response
 from twolocus.workers.errors import NotFoundError
-from twolocus.workers.schema import AnyObject, ReplyModel
 from twolocus.workers.store.jobs import JobStore, JobSummary
 
 LONGEST_WAIT = 60
@@ -61,16 +61,14 @@ async def job_when_done(
         await asyncio.sleep(min(0.01 + waited / 20, 0.5, wait - waited))
         job = await run_in_threadpool(jobs.summary, job.id)
     if job.status != "succeeded":
-        return job.model_dump_json(exclude_none=True).encode()
+        return job.to_json()
     return await run_in_threadpool(_with_result, jobs, job)
 
 
 def _with_result(jobs: JobStore, job: JobSummary) -> bytes:
-    result = jobs.document(job, "result")
-    reply = JobWithArtifacts(**dict(job), artifacts=list_artifacts(job, result)).model_dump(
-        mode="json", exclude_none=True
-    )
-    return msgspec.json.encode(reply | {"result": msgspec.Raw(result)})
+    result = stored_result(jobs, job)
+    reply = JobWithArtifacts(**dict(job), artifacts=list_artifacts(job, result)).to_dict()
+    return msgspec.json.encode(reply | {"result": msgspec.Raw(result.to_json())})
 
 
 @router.get("", response_model_exclude_none=True)

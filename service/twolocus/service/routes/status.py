@@ -4,14 +4,14 @@ from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from twolocus.engine import limits
+from twolocus.engine.registry import JOBS
+from twolocus.engine.schema import ReplyModel
+from twolocus.engine.versions import Versions, versions
 from twolocus.service import metrics
 from twolocus.service.backend import Shared
-from twolocus.workers import limits
-from twolocus.workers.analyses.registry import ANALYSES
 from twolocus.workers.errors import RefusalError
-from twolocus.workers.schema import ReplyModel
 from twolocus.workers.store.connection import FORMAT, store_usage
-from twolocus.workers.versions import Versions, versions
 
 router = APIRouter(tags=["service"])
 
@@ -48,7 +48,7 @@ def get_service_info(backend: Shared) -> ServiceInfo:
         versions=versions(),
         store_format=FORMAT,
         workers=len(backend.tasks.worker_hosts()),
-        job_kinds=list(ANALYSES),
+        job_kinds=list(JOBS),
         limits=[ServiceLimit(name=name, value=value) for name, value in stated.items()],
     )
 
@@ -61,7 +61,7 @@ async def get_health() -> Health:
 
 @router.get("/readyz")
 def get_readiness(backend: Shared) -> Health:
-    """200 once a job could run: the store answers, and a worker has its kernels compiled."""
+    """200 once a job could run: the store answers, and a worker is ready."""
     if not backend.tasks.worker_hosts():
         raise NotReadyError("No worker is ready yet. Jobs are accepted, and will wait for one.")
     return Health(status="ready")

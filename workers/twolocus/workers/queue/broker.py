@@ -42,7 +42,7 @@ def create_celery(settings: Settings) -> Celery:
         },
         worker_prefetch_multiplier=1,
         worker_pool_start_method="spawn",
-        # A new process may have to compile every kernel first.
+        # A new process loads every kernel first, and compiles any that the cache has lost.
         worker_proc_alive_timeout=900,
         worker_enable_remote_control=False,
         worker_cancel_long_running_tasks_on_connection_loss=False,

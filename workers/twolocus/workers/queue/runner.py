@@ -4,24 +4,21 @@ import logging
 import threading
 import time
 from contextlib import suppress
-from typing import Any
 
-import msgspec
 from celery import Celery
 from redis import RedisError
 
-from twolocus.engine.errors import NoAnswerError
-from twolocus.workers.analyses.definition import JobRequest, Provenance, Stage
-from twolocus.workers.analyses.registry import ANALYSES
-from twolocus.workers.errors import InputError, Problem, RefusalError
-from twolocus.workers.packing import pack, unpack
+from twolocus.engine.registry import JOBS
+from twolocus.engine.schema import JobRequest
+from twolocus.engine.stages import Stage
+from twolocus.workers.errors import REFUSALS, Problem, problem_of
+from twolocus.workers.packing import pack, pack_stage, unpack_part, unpack_stage
 from twolocus.workers.queue.broker import publish
 from twolocus.workers.queue.periodic import repeat
 from twolocus.workers.settings import Settings
 from twolocus.workers.store.connection import connect
 from twolocus.workers.store.datasets import DatasetStore
 from twolocus.workers.store.tasks import BROKER_LIST, Lease, LeaseLostError, TaskStore
-from twolocus.workers.tables.dataset import Dataset
 
 STARVED_SECONDS = 10
 
@@ -35,7 +32,7 @@ class Runner:
         self.tasks = TaskStore(self._redis, settings)
         self._busy = False
         self._starved_since: float | None = None
-        self._last_plan: tuple[str, Any] = ("", None)
+        self._last_stage: tuple[str, Stage] | None = None
 
     def is_starved(self) -> bool:
         """Whether messages have long been waiting while this process had nothing to do. Ask about once a second."""
@@ -91,46 +88,44 @@ class Runner:
         return repeat(renew, self._settings.lease_seconds / 5)
 
     def _step(self, lease: Lease) -> list[bytes]:
-        analysis = ANALYSES[lease.kind]
+        analysis = JOBS[lease.kind]
         if lease.step == "prepare":
-            outcome = analysis.prepare(*self._inputs(lease))
+            request, datasets, dataset_id = self._inputs(lease)
+            outcome = analysis.prepare(request, datasets.open(dataset_id) if dataset_id else None)
         elif lease.step == "combine":
-            parts = (unpack(part, analysis.part_type) for part in self.tasks.parts(lease))
-            outcome = analysis.combine(self._plan(lease), parts)
+            stage = self._stage(lease)
+            outcome = stage.combine(unpack_part(part, stage) for part in self.tasks.parts(lease))
         else:
-            return self.tasks.store_part(lease, pack(analysis.run_chunk(self._plan(lease), int(lease.step))))
+            stage = self._stage(lease)
+            return self.tasks.store_part(lease, pack(stage.run(stage.schedule[int(lease.step)])))
         if isinstance(outcome, Stage):
-            return self.tasks.next_stage(lease, pack(outcome.plan), outcome.chunk_count)
-        result, provenance = (
-            model.model_dump(mode="json", exclude_none=True)
-            for model in (outcome, Provenance.of(*self._inputs(lease)))
-        )
-        following = self.tasks.succeed(
-            lease, msgspec.json.encode(result | provenance), keep_parts=analysis.keeps_parts
-        )
+            return self.tasks.next_stage(lease, pack_stage(outcome), len(outcome.schedule))
+        request, datasets, dataset_id = self._inputs(lease)
+        result = outcome.stamp(request, dataset_id and datasets.summary(dataset_id).content_hash).to_json()
+        following = self.tasks.succeed(lease, result, keep_parts=analysis.keeps_parts)
         log.info("Job succeeded", extra={"job_id": lease.job_id})
         return following
 
-    def _plan(self, lease: Lease) -> Any:
-        """A plan can hold a whole dataset, and the next task is most often of the same stage."""
-        if self._last_plan[0] != lease.stage:
+    def _stage(self, lease: Lease) -> Stage:
+        """A stage can hold a whole dataset, and the next task is most often of the same one."""
+        if self._last_stage is None or self._last_stage[0] != lease.stage:
             packed = self.tasks.plan(lease)
-            self.tasks.renew(lease)  # Proves that the job had not moved on to another stage's plan.
-            self._last_plan = lease.stage, unpack(packed, ANALYSES[lease.kind].plan_type)
-        return self._last_plan[1]
+            self.tasks.renew(lease)  # Proves that the job had not moved on to another stage.
+            self._last_stage = lease.stage, unpack_stage(packed)
+        return self._last_stage[1]
 
-    def _inputs(self, lease: Lease) -> tuple[JobRequest, Dataset | None]:
-        request = ANALYSES[lease.kind].request_type.model_validate_json(self.tasks.request(lease))
-        if (dataset_id := request.dataset_used()) is None:
-            return request, None
-        return request, DatasetStore(self._redis, self._settings, self.tasks.owner(lease)).open(dataset_id)
+    def _inputs(self, lease: Lease) -> tuple[JobRequest, DatasetStore, str | None]:
+        request = JOBS[lease.kind].request_type.model_validate_json(self.tasks.request(lease))
+        return (
+            request,
+            DatasetStore(self._redis, self._settings, self.tasks.owner(lease)),
+            request.dataset_used(),
+        )
 
 
 def _problem(error: Exception, lease: Lease) -> Problem:
-    if isinstance(error, NoAnswerError):
-        return InputError(str(error)).problem()
-    if isinstance(error, RefusalError):
-        return error.problem()
+    if isinstance(error, REFUSALS):
+        return problem_of(error)
     log.error("Job failed", exc_info=error, extra={"job_id": lease.job_id})
     detail = f"The analysis stopped with {type(error).__name__}: {str(error)[:300]}"
     return Problem.of(500, "engine_error", f"{detail} This is a fault in twolocus, not in your request.")

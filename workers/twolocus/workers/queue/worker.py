@@ -24,10 +24,12 @@ celery = create_celery(settings)
 @cache
 def _runner() -> "Runner":
     # Imported here, so that Celery's main process is spared the engine's time and memory.
-    from twolocus.workers.analyses.registry import compile_kernels
+    from twolocus.workers.kernels import are_compiled, load_kernels
     from twolocus.workers.queue.runner import Runner
 
-    compile_kernels()
+    # Otherwise each kernel is compiled when a job first needs it, unless the supervisor gets there first.
+    if are_compiled():
+        load_kernels()
     return Runner(settings, celery)
 
 

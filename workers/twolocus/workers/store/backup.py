@@ -8,12 +8,12 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from twolocus.engine.data.description import DatasetSummary
 from twolocus.workers.errors import StartError
 from twolocus.workers.settings import Settings
 from twolocus.workers.store.connection import FORMAT, key
 from twolocus.workers.store.datasets import UPLOADED, DatasetStore
 from twolocus.workers.store.jobs import SCRIPT
-from twolocus.workers.tables.description import DatasetSummary
 
 DOCUMENTS = ("request", "result")
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import zstandard
 
+from twolocus.engine.data.description import DatasetSummary
 from twolocus.workers.errors import ConflictError, NotFoundError
 from twolocus.workers.settings import Settings
+from twolocus.workers.store.blocks import PackedDataset, StoredDataset
 from twolocus.workers.store.connection import key, require_room
-from twolocus.workers.tables.dataset import Dataset, PackedDataset
-from twolocus.workers.tables.description import DatasetSummary
 
 UPLOADED = key("uploaded")
 UNFINISHED_UPLOAD_SECONDS = 3600
@@ -52,7 +52,7 @@ class DatasetStore:
                 blocks, UNFINISHED_UPLOAD_SECONDS
             ).execute()
 
-        record = {"owner": self._owner, "summary": summary.model_dump_json(exclude_none=True)}
+        record = {"owner": self._owner, "summary": summary.to_json()}
         number = round(1e6 * summary.created_at.timestamp())
         commit = self._redis.pipeline().persist(blocks).hset(key("dataset", summary.id), mapping=record)
         commit.zadd(UPLOADED, {summary.id: summary.created_at.timestamp()})
@@ -66,11 +66,13 @@ class DatasetStore:
 
     def description(self, dataset_id: str) -> bytes:
         """The JSON of a `DatasetDescription`, which can be megabytes and so is never parsed here."""
-        summary = self.summary(dataset_id).model_dump_json(exclude_none=True).encode()
+        summary = self.summary(dataset_id).to_json()
         return summary[:-1] + b"," + zstandard.decompress(self._block(dataset_id, "details"))[1:]
 
-    def open(self, dataset_id: str) -> Dataset:
-        return Dataset(self.summary(dataset_id).content_hash, lambda name: self._block(dataset_id, name))
+    def open(self, dataset_id: str) -> StoredDataset:
+        return StoredDataset(
+            self.summary(dataset_id).content_hash, lambda name: self._block(dataset_id, name)
+        )
 
     def page(self, before: str | None, limit: int) -> tuple[list[DatasetSummary], str | None]:
         index, newest = key("datasets", self._owner), f"({before or '+inf'}"

@@ -11,11 +11,12 @@ from typing import Any
 
 import zstandard
 
-from twolocus.workers.errors import InputError, NotFoundError, Problem, TooManyJobsError
-from twolocus.workers.schema import ReplyModel
+from twolocus.engine.errors import InputError
+from twolocus.engine.schema import ReplyModel
+from twolocus.engine.versions import versions
+from twolocus.workers.errors import NotFoundError, Problem, TooManyJobsError
 from twolocus.workers.settings import Settings
 from twolocus.workers.store.connection import key, require_room
-from twolocus.workers.versions import versions
 
 SCRIPT = Path(__file__).with_suffix(".lua").read_text()
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import zstandard
 
+from twolocus.engine.versions import versions
 from twolocus.workers.errors import Problem
 from twolocus.workers.settings import Settings
 from twolocus.workers.store.connection import key
 from twolocus.workers.store.jobs import SCRIPT
-from twolocus.workers.versions import versions
 
 BROKER_LIST = key("tasks")
 
@@ -79,7 +79,7 @@ class TaskStore:
         return self._as_holder(lease, "succeed", zstandard.compress(result), int(keep_parts))
 
     def fail(self, lease: Lease, problem: Problem) -> list[bytes]:
-        return self._as_holder(lease, "fail", problem.model_dump_json(exclude_none=True))
+        return self._as_holder(lease, "fail", problem.to_json())
 
     def plan(self, lease: Lease) -> bytes:
         return _present(self._redis.get(key("job", lease.job_id, "plan")))
@@ -96,9 +96,7 @@ class TaskStore:
             yield _present(self._redis.hget(key("job", lease.job_id, "parts"), index))
 
     def sweep(self) -> list[bytes]:
-        return list(
-            self._script(args=["sweep", self._lease_ms, WORKERS_DIED.model_dump_json(exclude_none=True)])
-        )
+        return list(self._script(args=["sweep", self._lease_ms, WORKERS_DIED.to_json()]))
 
     def announce(self) -> None:
         worker = f"{socket.gethostname()}:{os.getpid()}"

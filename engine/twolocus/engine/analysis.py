@@ -1,0 +1,147 @@
+"""What an analysis says about itself. Its Python function, its routes and its jobs all follow from that."""
+
+import inspect
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from inspect import Parameter
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from twolocus.engine.data.dataset import Columns, Dataset
+from twolocus.engine.data.formats.local import read
+from twolocus.engine.data.loading import LOCUS_ROLES
+from twolocus.engine.errors import InputError, validated
+from twolocus.engine.reports.presentation import Options, Presentation
+from twolocus.engine.reports.result import Result
+from twolocus.engine.running import one_blas_thread, run_stages
+from twolocus.engine.schema import JobRequest, RequestModel
+from twolocus.engine.stages import Stage
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+OWN_KEYWORDS = {
+    "cores": "How many cores to use; by default all. It changes no result.",
+    "progress": "Whether a long call shows a progress bar; by default it does in a terminal or a notebook.",
+}
+Request = TypeVar("Request", bound=RequestModel)
+Answer = TypeVar("Answer", bound=Result)
+
+
+@dataclass(frozen=True, repr=False)
+class Analysis(Generic[Request, Answer]):
+    name: str
+    """That of its Python function."""
+    kind: str
+    """That of its jobs or, if it answers at once, of its operation."""
+    route: str
+    description: str
+    request_type: type[Request]
+    result_type: type[Answer]
+    prepare: Callable[[Request, Columns | None], Stage | Answer]
+    """Loads the data and refuses whatever can be refused. That of a job calls no kernel, and gives a stage."""
+    present: Callable[[Answer, Options], Presentation]
+    examples: dict[str, dict[str, Any]]
+    """Requests by title, for the API's docs."""
+    warm_up: Callable[[], object] = object
+    """Calls every kernel of its own, in well under a second once they are compiled."""
+    keeps_parts: bool = False
+    """Whether the parts stay with the result, because they are what was asked for."""
+
+    def __post_init__(self) -> None:
+        self.result_type.analysis = self
+        vars(self).update(__name__=self.name, __doc__=self._manual(), __signature__=self._signature())
+
+    @property
+    def is_job(self) -> bool:
+        return issubclass(self.request_type, JobRequest)
+
+    def __call__(
+        self,
+        data: "Dataset | pd.DataFrame | str | os.PathLike[str] | None" = None,
+        *,
+        cores: int | None = None,
+        progress: bool | None = None,
+        **fields: Any,
+    ) -> Answer:
+        dataset = data if data is None or isinstance(data, Dataset) else read(data)
+        request = validated(self.request_type, self._as_request(fields, dataset))
+        with one_blas_thread():
+            outcome, parts = run_stages(self.prepare(request, dataset), self.name, cores, progress)
+        if self.keeps_parts:
+            outcome.keep(partial(_part, parts))
+        return cast(Answer, outcome.stamp(request, dataset and dataset.content_hash))
+
+    def restore(self, stored: bytes) -> Answer:
+        """A result from its JSON. In a store of format 1, some have no summary."""
+        result = self.result_type.model_validate_json(stored)
+        result.summary = result.summary or result.finding()
+        return result
+
+    def _as_request(self, fields: dict[str, Any], dataset: Dataset | None) -> dict[str, Any]:
+        known = self.request_type.model_fields
+        if dataset and "dataset_id" not in known:
+            raise InputError(f"{self.name} takes a model, and no data.")
+        if not dataset and (
+            fields.get("dataset_id") or ("dataset_id" in known and known["dataset_id"].is_required())
+        ):
+            raise InputError(
+                "Give the dataset or the DataFrame itself, as the first argument.", "/dataset_id"
+            )
+        if fields.get("webhook_url"):
+            raise InputError("Only the service sends webhooks.", "/webhook_url")
+        body = {name: _plain(value) for name, value in fields.items()}
+        named = {
+            name: {"column": body[name]}
+            for name in (*LOCUS_ROLES, "trait")
+            if isinstance(body.get(name), str)
+        }
+        return body | named | ({"dataset_id": dataset.id} if dataset else {})
+
+    def _fields(self) -> dict[str, FieldInfo]:
+        fields = self.request_type.model_fields
+        return {name: field for name, field in fields.items() if name not in ("dataset_id", "webhook_url")}
+
+    def _signature(self) -> inspect.Signature:
+        defaults = {
+            name: Parameter.empty if f.is_required() else None if f.default_factory else f.default
+            for name, f in self._fields().items()
+        }
+        defaults |= {"cores": None, "progress": None}
+        keywords = [
+            Parameter(name, Parameter.KEYWORD_ONLY, default=default) for name, default in defaults.items()
+        ]
+        return inspect.Signature(
+            [Parameter("data", Parameter.POSITIONAL_OR_KEYWORD, default=None), *keywords]
+        )
+
+    def _manual(self) -> str:
+        described = {
+            name: field.description for name, field in self._fields().items() if field.description
+        } | OWN_KEYWORDS
+        lines = "\n".join(f"{name}: {meaning}" for name, meaning in described.items())
+        return f"{self.description}\n\nThe fields are those of POST /v1/{self.route}. A string for a locus or a trait names its column.\n\n{lines}"
+
+    def __repr__(self) -> str:
+        return f"twolocus.{self.name}"
+
+
+def _part(parts: list[Any], _: type, index: int) -> Any:
+    return parts[index]
+
+
+def _plain(value: Any) -> Any:
+    """What a notebook holds, as the JSON of a request: arrays become lists, and a DataFrame's rows objects."""
+    if isinstance(value, BaseModel):
+        return value.model_dump(exclude_none=True)
+    if isinstance(value, Mapping):
+        return {name: _plain(inner) for name, inner in value.items()}
+    if isinstance(value, list | tuple | range):
+        return list(map(_plain, value))
+    if hasattr(value, "itertuples"):
+        return _plain(value.astype(object).where(value.notna(), None).to_dict("records"))
+    return value.tolist() if hasattr(value, "tolist") else value

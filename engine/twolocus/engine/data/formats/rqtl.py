@@ -1,0 +1,63 @@
+"""R/qtl's csv layout, its rotation (csvr), and the genotype half of csvs."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from twolocus.engine.data.formats.grid import Grid
+from twolocus.engine.data.formats.layout import TableLayout, comment_rows
+from twolocus.engine.data.labels import read_numbers
+from twolocus.engine.data.table import Table
+
+CHROMOSOME = re.compile(r"(chr|lg)?[ ._]?([a-z]?\d{1,3}[a-z]?|[xyzwm]|mt|un|[ivx]+)", re.IGNORECASE)
+MOST_CODES = 10
+PEEK = 200
+
+
+def read_rotated(grid: Grid) -> Table | None:
+    if grid.cells.shape[1] < 4:
+        return None
+    rows = grid.rows(~comment_rows(grid) & np.asarray(grid.cells[:, 2:].any(axis=1)))
+    if not len(rows.cells) or rows.cells[0, 1] or not rows.cells[-1, 1]:
+        return None
+    upright = rows.transposed()
+    table = read_cross(TableLayout(upright.texts(upright.cells[0]), upright.rows(slice(1, None)), []))
+    return table and replace(table, format="rqtl_csvr", rows=None)
+
+
+def read_cross(layout: TableLayout) -> Table | None:
+    """None unless the row under the header is blank for phenotypes and gives each marker's chromosome."""
+    body = layout.body
+    if len(body.cells) < 3:
+        return None
+    markers = np.flatnonzero(body.cells[0])
+    phenotypes = [index for index in np.flatnonzero(body.cells[0] == 0) if layout.names[index]]
+    if not phenotypes or not all(layout.names[index] for index in markers):
+        return None
+    chromosomes = body.texts(body.cells[0, markers])
+    positions = read_numbers(body.texts(body.cells[1, markers]), ",")
+    map_rows = (
+        2
+        if not body.cells[1, phenotypes].any() and np.mean(np.isfinite(positions[0]) | positions[1]) > 0.5
+        else 1
+    )
+    if map_rows == 1 and not all(map(CHROMOSOME.fullmatch, chromosomes)):
+        return None
+    # A plain table's first samples may lack their first values too, but then they resemble the others.
+    calls = body.cells[map_rows:PEEK, markers[:PEEK]]
+    unlike_calls = max((calls != row).all(axis=0).mean() for row in body.cells[:map_rows, markers[:PEEK]])
+    if unlike_calls < 0.5 or max(len(np.unique(marker)) for marker in calls.T) > MOST_CODES:
+        return None
+
+    table = replace(layout, body=body.rows(slice(map_rows, None))).table("rqtl_csv")
+    chromosome_of = {layout.names[index]: name for index, name in zip(markers, chromosomes, strict=True)}
+    codes = {
+        label.upper() for column in table.columns if column.name in chromosome_of for label in column.labels
+    }
+    partial = {"C", "D"} if {"A", "H"} <= codes and ("B" in codes or not codes & {"C", "D"}) else set()
+    for index, column in enumerate(table.columns):
+        if column.name in chromosome_of:
+            called = column.blanking(lambda label: label.upper() in partial)
+            table.columns[index] = replace(called, chromosome=chromosome_of[column.name])
+    return table

@@ -1,0 +1,94 @@
+"""What every reader produces."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from twolocus.engine import limits
+from twolocus.engine.arrays import Ints
+from twolocus.engine.errors import TooLargeError
+from twolocus.engine.schema import ResultNote
+
+Codes = NDArray[np.integer[Any]]
+
+
+@dataclass(frozen=True)
+class UploadedFile:
+    """`name` is the caller's and is only ever shown; `path` is ours."""
+
+    name: str
+    path: Path
+    encoding: str | None = None
+
+    @property
+    def suffix(self) -> str:
+        return Path(self.name).suffix.lower()
+
+    @property
+    def stem(self) -> str:
+        return Path(self.name).stem.lower()
+
+
+@dataclass(frozen=True)
+class Column:
+    """Sample i has the text `labels[codes[i]]`. What that text means is decided by each analysis."""
+
+    name: str
+    labels: list[str]
+    codes: Codes
+    genotypes: tuple[str, str, str] | None = None
+    """The labels of 1/1, 1/2 and 2/2, where the format fixes them."""
+    alleles: tuple[str, str] | None = None
+    chromosome: str | None = None
+    plink_status: bool = False
+    """As a binary trait, 2 is affected, 1 unaffected and 0 missing."""
+    source: int = 0
+
+    @classmethod
+    def of(cls, name: str, texts: Iterable[str]) -> "Column":
+        code_of: dict[str, int] = {}
+        codes = np.array([code_of.setdefault(text, len(code_of)) for text in texts], dtype=np.int64)
+        return cls(name, list(code_of), codes.astype(np.min_scalar_type(len(code_of))))
+
+    def texts(self) -> list[str]:
+        return [self.labels[code] for code in self.codes.tolist()]
+
+    def blanking(self, is_missing: Callable[[str], object]) -> "Column":
+        return replace(self, labels=["" if is_missing(label) else label for label in self.labels])
+
+
+@dataclass(frozen=True)
+class Table:
+    file: str
+    format: str
+    columns: list[Column]
+    rows: Ints | None = None
+    """Each sample's row in the file, if samples are rows there."""
+    id_column: str | None = None
+    """Where the format fixes it."""
+    decimal_mark: str | None = None
+    notes: list[ResultNote] = field(default_factory=list)
+
+    @property
+    def sample_count(self) -> int:
+        return len(self.columns[0].codes)
+
+
+def require_size(name: str, rows: int, columns: int, cells_per_value: int = 1) -> None:
+    for what, size, limit in (
+        ("rows", rows, limits.ROWS),
+        ("columns", columns // cells_per_value, limits.COLUMNS),
+        ("values", rows * columns // cells_per_value, limits.VALUES),
+    ):
+        if size > limit:
+            raise TooLargeError(f"{name} has at least {size:,} {what}; the limit is {limit:,}.")
+
+
+def examples(labels: Iterable[str], most: int = 6) -> str:
+    """A few labels, for a message."""
+    shown = [repr(label[:60]) for label, _ in zip(labels, range(most + 1), strict=False)]
+    return ", ".join(shown[:most]) + (", …" if len(shown) > most else "")

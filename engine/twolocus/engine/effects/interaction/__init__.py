@@ -1,1 +1,0 @@
-"""Tests and estimates of two loci's effects in real data. Start at `analysis.analyse_interaction`."""

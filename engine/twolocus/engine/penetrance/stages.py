@@ -1,0 +1,92 @@
+"""A penetrance fit from end to end: fit every candidate, bootstrap them all, and compare them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from twolocus.engine.analysis import Analysis
+from twolocus.engine.data.dataset import Columns
+from twolocus.engine.data.loading import load_observations
+from twolocus.engine.errors import InputError
+from twolocus.engine.penetrance.bootstrap import Tallies, bootstrap, replicate_seconds
+from twolocus.engine.penetrance.comparison import compare
+from twolocus.engine.penetrance.description import describe
+from twolocus.engine.penetrance.fitting import CELLS, Counts
+from twolocus.engine.penetrance.presentation import present
+from twolocus.engine.penetrance.request import LISTERIA, PenetranceFitRequest
+from twolocus.engine.penetrance.result import ModelFit, PenetranceFitResult
+from twolocus.engine.penetrance.study import PenetranceStudy
+from twolocus.engine.resampling import BLOCK, require_enough_replicates
+from twolocus.engine.stages import Chunk, Schedule, Stage
+
+DESCRIPTION_SECONDS = 0.01
+
+
+def prepare(request: PenetranceFitRequest, dataset: Columns | None) -> Stage:
+    if request.design == "case_control":
+        raise InputError(
+            "Penetrances cannot be read off case-control counts. Use POST /v1/interaction-tests instead.",
+            "/design",
+        )
+    require_enough_replicates(request.replicates, request.alpha)
+    data = load_observations(request, dataset, trait_types=("binary",), diallelic=True)
+    cell = sum(step * locus.codes for step, locus in zip((3, 1), data.loci, strict=False))
+    affected, total = (
+        np.bincount(cell, weights, CELLS).astype(np.float64) for weights in (data.values, data.sizes)
+    )
+    study = PenetranceStudy(Counts(affected, total, len(data.loci)), request.without_data(), data.account)
+    schedule = Schedule.of(DESCRIPTION_SECONDS, points=len(study.candidates()))
+    study.design_frequencies()
+    return FitModels(schedule, study)
+
+
+@dataclass(frozen=True)
+class FitModels(Stage):
+    """The points are the candidates."""
+
+    study: PenetranceStudy
+
+    def run(self, chunk: Chunk) -> list[ModelFit]:
+        candidates = self.study.candidates()
+        return [describe(self.study, candidates[point]) for point in chunk.points]
+
+    def combine(self, parts: Iterator[list[ModelFit]]) -> Stage | PenetranceFitResult:
+        study, fits = self.study, self.schedule.add_up(parts)
+        if not (replicates := study.request.replicates):
+            return compare(study, fits, None)
+        return BootstrapModels(
+            Schedule.of(replicate_seconds(study), replicates=replicates, block=BLOCK), study, fits
+        )
+
+
+@dataclass(frozen=True)
+class BootstrapModels(Stage):
+    study: PenetranceStudy
+    fits: list[ModelFit]
+
+    def run(self, chunk: Chunk) -> Tallies:
+        return bootstrap(self.study, chunk.replicates)
+
+    def combine(self, parts: Iterator[Tallies]) -> PenetranceFitResult:
+        return compare(self.study, self.fits, reduce(add, parts))
+
+
+def _warm_up() -> None:
+    fit_penetrance(**LISTERIA, models=["CAM3(a2/b1)", "additive"], replicates=0)
+
+
+fit_penetrance = Analysis(
+    name="fit_penetrance",
+    kind="penetrance_fit",
+    route="penetrance-fits",
+    description="Fit, test and rank the genetic mechanisms that could explain a binary trait.",
+    request_type=PenetranceFitRequest,
+    result_type=PenetranceFitResult,
+    prepare=prepare,
+    present=present,
+    examples={"Deaths in a Listeria cross (Boyartchuk et al., 2001)": LISTERIA},
+    warm_up=_warm_up,
+)

@@ -1,0 +1,181 @@
+"""A finished scan: its pairs, its thresholds, and what a reader should know before trusting it."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from twolocus.engine.arrays import Floats, Ints
+from twolocus.engine.data.labels import comparable
+from twolocus.engine.data.table import examples
+from twolocus.engine.interaction.description import association
+from twolocus.engine.reports.phrases import counted
+from twolocus.engine.resampling import Tally, fewest_replicates
+from twolocus.engine.scan.bits import UNCALLED, pack_flags, set_sizes
+from twolocus.engine.scan.loading import Reading
+from twolocus.engine.scan.null import Null
+from twolocus.engine.scan.packed import PackedScan
+from twolocus.engine.scan.passes import Findings
+from twolocus.engine.scan.records import DF, EARLIER, LATER, RESIDUAL_DF, SCORE, STATISTIC
+from twolocus.engine.scan.request import PairScanRequest
+from twolocus.engine.scan.result import GridCell, MarkerBin, PairScanResult, ScannedPair, ScanThreshold
+from twolocus.engine.schema import ResultNote
+
+USUAL_ALPHAS = (0.1, 0.05, 0.01)
+SPARSE_CELL = 5
+LINKED = 1e-4
+
+
+def describe(
+    scan: PackedScan,
+    reading: Reading,
+    findings: Findings,
+    null: Null | None = None,
+    scores: Floats | None = None,
+) -> PairScanResult:
+    """`scores` holds each replicate's best."""
+    request, top = scan.request, findings.top
+    places, index_of = (
+        top[:, [EARLIER, LATER]].astype(int),
+        {place: i for i, place in enumerate(scan.places.tolist())},
+    )
+    cases, pairs, tables = pack_flags(scan.trait > 0), [], []
+    for row, (a, b) in zip(top.tolist(), places.tolist(), strict=True):
+        cells = scan.planes[index_of[a], :UNCALLED, None] & scan.planes[index_of[b], :UNCALLED]
+        tables.append(totals := set_sizes(cells))
+        controls = (
+            totals - set_sizes(cells & cases) if scan.binary and request.design == "case_control" else None
+        )
+        pairs.append(_pair(request, reading, row, totals, controls, scores))
+    leading = [index for index, pair in enumerate(pairs) if pair.significant] or range(len(pairs))[:1]
+    return PairScanResult(
+        **dict(reading.account),
+        trait_name=reading.trait_name,
+        trait_type="binary" if scan.binary else "quantitative",
+        test=request.test,
+        covariate_names=reading.covariate_names,
+        marker_count=len(scan.places),
+        pair_count=scan.pairs.pair_count,
+        untestable_pair_count=findings.untestable,
+        pairs=pairs,
+        replicates=request.replicates,
+        thresholds=[] if scores is None else _thresholds(scores, request.alpha),
+        main_effect_markers=[reading.loci[place].name for place in scan.places[null.loci]] if null else [],
+        loci=[reading.loci[place] for place in np.unique(places)],
+        skipped_markers=reading.skipped,
+        bins=_bins(scan, reading),
+        grid=[
+            GridCell(bin_a=a, bin_b=b, **_p_values(findings.grid[a, b]))
+            for a, b in np.argwhere(findings.grid >= 0).tolist()
+        ],
+        notes=list(_notes(scan, reading, [tables[index] for index in leading])),
+    )
+
+
+def _p_values(score: float) -> dict[str, float]:
+    return {"p_value_asymptotic": math.exp(-score), "log10_p_value": 0.0 - score / math.log(10)}
+
+
+def _thresholds(scores: Floats, chosen: float) -> list[ScanThreshold]:
+    falling = np.sort(scores)[::-1]
+    return [
+        ScanThreshold(alpha=alpha, **_p_values(falling[math.floor(alpha * (len(scores) + 1) + 1e-9) - 1]))
+        for alpha in sorted({chosen, *USUAL_ALPHAS}, reverse=True)
+        if len(scores) >= fewest_replicates(alpha)
+    ]
+
+
+def _pair(
+    request: PairScanRequest,
+    reading: Reading,
+    row: list[float],
+    totals: Ints,
+    controls: Ints | None,
+    scores: Floats | None,
+) -> ScannedPair:
+    score, earlier, later = row[SCORE], int(row[EARLIER]), int(row[LATER])
+    a, b, tally = (
+        reading.loci[earlier].name,
+        reading.loci[later].name,
+        None if scores is None else Tally.of(score, scores),
+    )
+    counts, among = (controls, "controls") if controls is not None and controls.any() else (totals, "all")
+    return ScannedPair(
+        a=a,
+        b=b,
+        chromosome_a=reading.chromosomes[earlier],
+        chromosome_b=reading.chromosomes[later],
+        statistic=row[STATISTIC],
+        df=int(row[DF]),
+        residual_df=int(row[RESIDUAL_DF]) or None,
+        p_value=tally.p_value if tally else math.exp(-score),
+        **_p_values(score),
+        p_value_adjusted=tally.p_value if tally else None,
+        p_value_standard_error=tally.standard_error if tally else None,
+        significant=tally.p_value <= request.alpha if tally else None,
+        sample_size=int(totals.sum()),
+        occupied_cells=int(np.count_nonzero(totals)),
+        smallest_cell=int(totals[totals > 0].min()),
+        association=association(counts.astype(np.float64), True, among),
+        follow_up=_follow_up(request, a, b),
+    )
+
+
+def _follow_up(request: PairScanRequest, a: str, b: str) -> dict[str, Any]:
+    shared = {"dataset_id", "trait", "covariates", "categorical", "design"}
+    body = request.model_dump(include=shared, exclude_none=True)
+    coding = request.model_dump(include={"genotypes", "autosomal"}, exclude_defaults=True)
+    used = set(map(comparable, [a, b, request.trait.column or "", *(request.covariates or [])]))
+    if recodes := [recode for recode in request.recode or [] if comparable(recode.column) in used]:
+        body["recode"] = [recode.model_dump(exclude_none=True) for recode in recodes]
+    return body | {"a": {"column": a} | coding, "b": {"column": b} | coding}
+
+
+def _bins(scan: PackedScan, reading: Reading) -> list[MarkerBin]:
+    sizes = np.bincount(scan.bins).tolist()
+    return [
+        MarkerBin(
+            index=index,
+            marker_count=size,
+            first_marker=reading.loci[end - size].name,
+            last_marker=reading.loci[end - 1].name,
+            first_chromosome=reading.chromosomes[end - size],
+            last_chromosome=reading.chromosomes[end - 1],
+        )
+        for index, (size, end) in enumerate(zip(sizes, np.cumsum(sizes).tolist(), strict=True))
+    ]
+
+
+def _notes(scan: PackedScan, reading: Reading, leading: list[Ints]) -> Iterator[ResultNote]:
+    """`leading` holds the cell counts of the significant pairs or, without any, of the best."""
+    if not scan.request.replicates:
+        yield ResultNote(
+            "not_adjusted",
+            f"Without replicates no p-value allows for the {counted(scan.pairs.pair_count, 'pair')}, and asymptotic ones can be "
+            "far too small where cells are sparse. Use them to rank the pairs only.",
+        )
+    if any(totals[totals > 0].min() < SPARSE_CELL for totals in leading):
+        yield ResultNote(
+            "sparse_cells",
+            f"A leading pair has a cell of under {SPARSE_CELL} samples, and may rest on it. Its interaction test "
+            "shows the cells, and allows for a rare genotype's own variance.",
+        )
+    if scan.request.test == "overall":
+        yield ResultNote(
+            "includes_main_effects",
+            "The overall test reacts to either locus alone, so a strong locus leads with almost any partner.",
+        )
+    elif any(
+        (association(totals.astype(float), True).p_value_asymptotic or 0.0) < LINKED for totals in leading
+    ):
+        yield ResultNote(
+            "associated_loci",
+            "The loci of a leading pair are associated with each other. Two linked markers can together tag one "
+            "causal locus that neither tags alone, which then looks like an interaction.",
+        )
+    if names := [marker.name for marker in reading.skipped if marker.reason == "unreadable"]:
+        yield ResultNote(
+            "unreadable_columns",
+            f"Not scanned, for they do not read as markers of two alleles: {examples(names)}. See skipped_markers.",
+        )

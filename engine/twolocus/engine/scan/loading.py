@@ -1,0 +1,110 @@
+"""From a request and its dataset to a packed scan."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from twolocus.engine import limits
+from twolocus.engine.data.accounting import SampleAccount
+from twolocus.engine.data.covariates import design_columns
+from twolocus.engine.data.dataset import Columns
+from twolocus.engine.data.loading import Loader
+from twolocus.engine.data.loci import LocusEcho
+from twolocus.engine.errors import InputError
+from twolocus.engine.reports.phrases import counted
+from twolocus.engine.scan.effort import ScanEffort
+from twolocus.engine.scan.markers import Choice, Panel, SkippedMarker
+from twolocus.engine.scan.packed import PackedScan, arrange
+from twolocus.engine.scan.request import PairScanRequest
+from twolocus.engine.stages import require_time
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the result says of the data. Loci and chromosomes go by a marker's place in the scan."""
+
+    account: SampleAccount
+    trait_name: str
+    covariate_names: list[str]
+    loci: list[LocusEcho]
+    chromosomes: list[str | None]
+    skipped: list[SkippedMarker]
+
+
+def load_scan(request: PairScanRequest, dataset: Columns) -> tuple[PackedScan, Reading]:
+    loader = Loader(request, dataset)
+    measured, covariates = loader.trait(request.trait, ("binary", "quantitative")), loader.covariates()
+    strata = (
+        None
+        if request.strata is None
+        else loader.covariate("strata", request.strata, "/strata", categorical=True)
+    )
+    choice = Choice.of(request, dataset, {each.column.name for each in loader.variables})
+    chosen, binary = (
+        [dataset.names[position] for position in choice.one | choice.other],
+        measured.kind == "binary",
+    )
+
+    # Reading the markers is the slow part, so a scan that is too large is refused before it.
+    complete = ~np.isnan(sum((covariate.values for covariate in covariates), measured.values))
+    width = design_columns(covariates, complete)[1].shape[1] if complete.any() else 0
+    _require_feasible(
+        ScanEffort(max(int(complete.sum()), 1), width, binary),
+        arrange(choice.one, choice.other)[1].pair_count,
+        request.replicates,
+    )
+    panel = Panel.read(request, dataset, choice)
+    _require_pairs(panel, choice)
+
+    # Markers may come in several files, and a sample that is in one of them still has pairs to count in.
+    loader.exclude(
+        np.all([loader.source.unmatched([column]) for column in panel.of_files.values()], axis=0),
+        "unmatched_id",
+    )
+    loader.exclude(panel.uncalled(len(measured.values)), "missing_genotype")
+    account, used = loader.close(chosen)
+    panel.restrict(used)
+    _require_pairs(panel, choice)
+    names, matrix = design_columns(covariates, used)
+    scan = PackedScan.of(
+        request,
+        [marker.calls for marker in panel.markers],
+        measured.transformed(used),
+        binary=binary,
+        covariates=matrix,
+        strata=strata.values[used].astype(np.int64) if strata else None,
+        sets=_sets(panel, choice),
+    )
+    loci, chromosomes = [m.echo for m in panel.markers], [m.chromosome for m in panel.markers]
+    skipped = [panel.skipped[position] for position in sorted(panel.skipped)]
+    return scan, Reading(account, measured.name, names, loci, chromosomes, skipped)
+
+
+def _sets(panel: Panel, choice: Choice) -> tuple[list[int], list[int]]:
+    one, other = (
+        [place for place, marker in enumerate(panel.markers) if marker.position in chosen]
+        for chosen in (choice.one, choice.other)
+    )
+    return one, other
+
+
+def _require_pairs(panel: Panel, choice: Choice) -> None:
+    if not arrange(*_sets(panel, choice))[1].pair_count:
+        reasons = Counter(marker.reason for marker in panel.skipped.values())
+        counts = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items()) or "none"
+        first = next(
+            (f" {m.name}: {m.detail}" for m in panel.skipped.values() if m.reason == "unreadable"), ""
+        )
+        raise InputError(f"No pair of markers is left to test (skipped: {counts}).{first}", "/markers")
+
+
+def _require_feasible(effort: ScanEffort, pairs: int, replicates: int) -> None:
+    limit = 3600 * limits.SCAN_CORE_HOURS
+    require_time(
+        effort.seconds(pairs, replicates),
+        limit,
+        f"{pairs:,} pairs of {effort.samples:,} samples, with {counted(effort.covariates, 'covariate column')} and {replicates:,} replicates,",
+        "Scan fewer markers, or one set against another, or use fewer replicates.",
+        "/replicates" if effort.seconds(pairs, 0) <= limit else "/markers",
+    )

@@ -1,0 +1,110 @@
+"""What a scan takes: its markers, packed, and their pairs, cut into rectangles."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from twolocus.engine.arrays import Floats, Ints
+from twolocus.engine.covariates import CovariateBasis
+from twolocus.engine.errors import InputError
+from twolocus.engine.scan.bits import MarkerCalls, Words, pack_markers
+from twolocus.engine.scan.request import PairScanRequest
+
+MOST_BINS = 100
+TILE = 128
+"""Markers that stay in the processor's cache while others pass by."""
+
+
+@dataclass(frozen=True)
+class Block:
+    """The pairs of markers i < j with i among the rows and j among the columns."""
+
+    row_start: int
+    row_stop: int
+    column_start: int
+    column_stop: int
+
+    @property
+    def pair_count(self) -> int:
+        rows = range(self.row_start, self.row_stop)
+        return sum(max(self.column_stop - max(self.column_start, row + 1), 0) for row in rows)
+
+    def tiles(self) -> Iterator[range]:
+        for start in range(self.column_start, self.column_stop, TILE):
+            yield range(start, min(start + TILE, self.column_stop))
+
+    def split(self, pairs: float) -> list["Block"]:
+        """Into blocks of at most about so many pairs."""
+        height = min(max(math.isqrt(int(pairs)), 1), self.row_stop - self.row_start)
+        width = max(int(pairs / height), 1)
+        return [
+            Block(row, min(row + height, self.row_stop), column, min(column + width, self.column_stop))
+            for row in range(self.row_start, self.row_stop, height)
+            for column in range(max(self.column_start, row + 1), self.column_stop, width)
+        ]
+
+
+@dataclass(frozen=True)
+class PackedScan:
+    planes: Words
+    """The markers of one set alone, then those of both, then those of the other set alone."""
+    places: Ints
+    """Where each of them stood in the input."""
+    pairs: Block
+    trait: Floats
+    binary: bool
+    covariates: Floats
+    """Centred and uncorrelated, with a variance of 1."""
+    strata: Ints
+    request: PairScanRequest
+
+    @classmethod
+    def of(
+        cls,
+        request: PairScanRequest,
+        markers: Sequence[MarkerCalls] | MarkerCalls,
+        trait: Floats,
+        *,
+        binary: bool,
+        covariates: Floats,
+        strata: Ints | None,
+        sets: tuple[Sequence[int], Sequence[int]],
+    ) -> "PackedScan":
+        """A marker is each sample's copies of allele 2, negative where uncalled. A pair has one of each set."""
+        if np.ptp(trait) == 0:
+            raise InputError("Every sample has the same trait value, so there is nothing to test.", "/trait")
+        whitened = _whitened(covariates)
+        if not binary:
+            trait = _whitened(trait[:, None])[:, 0]
+            if np.var(trait - whitened @ (trait @ whitened) / len(trait)) < 1e-20:
+                raise InputError("The covariates determine the trait, so there is nothing to test.", "/trait")
+        codes = np.unique(np.zeros(len(trait)) if strata is None else strata, return_inverse=True)[1]
+        if request.replicates and len(np.unique(np.column_stack([codes, trait]), axis=0)) == codes.max() + 1:
+            raise InputError(
+                "The trait is constant within every stratum, so there is nothing to resample.", "/trait"
+            )
+        places, pairs = arrange(*sets)
+        planes = pack_markers([markers[place] for place in places])
+        return cls(planes, places, pairs, np.array(trait, dtype=np.float64), binary, whitened, codes, request)
+
+    @property
+    def bins(self) -> Ints:
+        """Each marker's bin. Bins are runs of markers in the order of the input, as equal in length as can be."""
+        count = len(self.places)
+        return np.argsort(np.argsort(self.places)) * min(count, MOST_BINS) // count
+
+
+def arrange(one: Iterable[int], other: Iterable[int]) -> tuple[Ints, Block]:
+    """An order of the markers in which the pairs between two sets, each counted once, make up one block."""
+    smaller, larger = sorted((set(one), set(other)), key=len)
+    order = [*sorted(smaller - larger), *sorted(smaller & larger), *sorted(larger - smaller)]
+    return np.array(order, dtype=np.int64), Block(0, len(smaller), len(order) - len(larger), len(order))
+
+
+def _whitened(columns: Floats) -> Floats:
+    """What is constant, or follows from the other columns, is dropped."""
+    size = len(columns)
+    varying = CovariateBasis.of(columns, np.zeros(size, dtype=np.int64), np.array([float(size)])).varying
+    return np.asarray(varying / varying.std(axis=0))

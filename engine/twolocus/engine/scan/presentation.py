@@ -1,0 +1,100 @@
+"""A pair scan, shown."""
+
+from functools import partial
+from itertools import groupby
+
+import numpy as np
+
+from twolocus.engine.reports.phrases import adjustment_of, resampling_of
+from twolocus.engine.reports.presentation import Chart, Options, Presentation, Sheet
+from twolocus.engine.reports.style import COLOURS, WIDTH, Canvas, short
+from twolocus.engine.scan.result import PairScanResult
+
+MOST_TICKS = 30
+TESTED = {
+    "interaction": "the saturated model with both loci as factors",
+    "additive_by_additive": "both loci as factors, with and without the product of their allele counts",
+    "overall": "the saturated model with one that has no genetic effect",
+}
+
+
+def present(result: PairScanResult, options: Options) -> Presentation:
+    sheets = {
+        "pairs": Sheet(
+            "The best pairs.",
+            result.pairs,
+            "a b statistic df p_value_asymptotic p_value_adjusted sample_size smallest_cell association_correlation",
+            a="Marker A",
+            b="Marker B",
+            p_value_asymptotic="Asymptotic p",
+            p_value_adjusted="Adjusted p",
+            association_correlation="Correlation of the loci",
+        ),
+        "thresholds": Sheet(
+            "The asymptotic p-value that a pair must be below.",
+            result.thresholds,
+            "alpha p_value_asymptotic",
+            alpha="Family-wise error rate",
+            p_value_asymptotic="Threshold",
+        ),
+        "skipped-markers": Sheet("Columns that were not scanned.", result.skipped_markers),
+        "bins": Sheet("The runs of markers that make up the grid.", result.bins),
+        "grid": Sheet("The smallest p-value between each two bins.", result.grid),
+    }
+    sheets = {name: sheet for name, sheet in sheets.items() if name == "pairs" or any(sheet.rows())}
+    caption = "The smallest unadjusted p-value among the pairs of each two bins of markers, in the order of the dataset; white where none could be tested."
+    if result.thresholds:
+        caption += f" The line on the scale is the family-wise threshold at {options['alpha']:g}."
+    heat_map = Chart(caption, partial(_draw_heat_map, result, options["alpha"]))
+    title, charts = f"Pair scan of {result.trait_name}", {"heat-map": heat_map} if result.grid else {}
+    return Presentation(title, charts, sheets, _methods(result, options), [], result.exclusions)
+
+
+def _methods(result: PairScanResult, options: Options) -> str:
+    test = "a logistic likelihood-ratio test" if result.trait_type == "binary" else "an F test"
+    kept = (
+        f" that kept the main effects of {', '.join(result.main_effect_markers)}"
+        if result.main_effect_markers
+        else ""
+    )
+    within = f", within levels of {options['strata']}" if options.get("strata") else ""
+    resampling = resampling_of(
+        options,
+        f"Family-wise p-values came from the smallest p-value in scans of resampled traits{kept}{within}",
+        "The p-values were not adjusted for the number of pairs",
+    )
+    return (
+        f"{result.pair_count:,} pairs of {result.marker_count:,} markers were scanned for {result.trait_name} in "
+        f"{result.sample_size:,} samples, by {test} comparing {TESTED[result.test]}{adjustment_of(options)}. Missing calls "
+        f"were dropped pair by pair, and degrees of freedom came from the occupied cells. {resampling}."
+    )
+
+
+def _draw_heat_map(result: PairScanResult, alpha: float, figure: Canvas) -> None:
+    scores = np.full((len(result.bins), len(result.bins)), np.nan)
+    for cell in result.grid:
+        scores[cell.bin_a, cell.bin_b] = scores[cell.bin_b, cell.bin_a] = -cell.log10_p_value
+    thresholds = [-threshold.log10_p_value for threshold in result.thresholds if threshold.alpha == alpha]
+    figure.set_size_inches(WIDTH, 5.8)
+    axes = figure.subplots()
+    highest = 1.03 * max(1, np.nanmax(scores), *thresholds)
+    image = axes.imshow(scores, origin="lower", cmap="cividis", vmin=0, vmax=highest, interpolation="none")
+    scale = figure.colorbar(image, label="−log₁₀ p", shrink=0.7)
+    for threshold in thresholds:
+        scale.ax.axhline(threshold, color=COLOURS[1], linewidth=2.5)
+
+    runs = [
+        (name, [each.index for each in run])
+        for name, run in groupby(result.bins, lambda each: each.first_chromosome)
+    ]
+    if by_chromosome := 1 < len(runs) <= 2 * MOST_TICKS:
+        ticks = {sum(places) / len(places): name or "" for name, places in runs}
+        for _, places in runs[1:]:
+            for line in (axes.axhline, axes.axvline):
+                line(places[0] - 0.5, color="white", linewidth=0.3)
+    else:
+        ticks = {each.index: each.first_marker for each in result.bins[:: -(-len(result.bins) // MOST_TICKS)]}
+    labels = [short(label, 16) for label in ticks.values()]
+    axes.set_xticks(list(ticks), labels, fontsize=7, rotation=90)
+    axes.set_yticks(list(ticks), labels, fontsize=7)
+    axes.set_xlabel("Chromosome" if by_chromosome else "Marker")

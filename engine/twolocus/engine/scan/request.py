@@ -1,0 +1,49 @@
+"""The request of a pair scan."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from twolocus.engine import limits
+from twolocus.engine.data.request import Recode, Trait, WithCovariates
+from twolocus.engine.schema import Alpha, Design, JobRequest, Label, Replicates
+
+ScanTest = Literal["interaction", "additive_by_additive", "overall"]
+Names = Annotated[list[Label], Field(min_length=1, max_length=limits.COLUMNS)]
+
+
+class PairScanRequest(JobRequest, WithCovariates):
+    dataset_id: Label
+    trait: Trait
+    markers: Names | None = None
+    """The columns to scan. By default, every marker of the dataset."""
+    against: Names | None = None
+    """Test only pairs of one of these columns with one of `markers`. The two sets may overlap."""
+    exclude: Names | None = None
+    """Columns to leave out of the default `markers`."""
+    genotypes: list[Label] | None = Field(None, min_length=3, max_length=3)
+    """The labels of 1/1, 1/2 and 2/2 at every marker, where they cannot be worked out."""
+    autosomal: bool = False
+    """Scan the markers of sex chromosomes too, as autosomal, which is right for females alone."""
+    recode: list[Recode] | None = Field(None, max_length=1000)
+    test: ScanTest = "interaction"
+    """As in an interaction test: up to 4 d.f., 1 d.f. for `additive_by_additive`, and up to 8 for `overall`."""
+    design: Design | None = None
+    """With `case_control`, the association between a pair's loci is that among the controls."""
+    strata: Label | None = None
+    """A column of groups, such as sex or centre, to resample within. To adjust for it, list it in `covariates`."""
+    top: int = Field(100, ge=1, le=limits.SCAN_TOP_PAIRS)
+    """How many of the best pairs to report."""
+    replicates: Replicates = 199
+    """Each is a whole scan of a trait without the tested effect. With 0, nothing is adjusted for the many tests."""
+    alpha: Alpha = 0.05
+    """The family-wise error rate at which a pair is significant."""
+
+    @model_validator(mode="after")
+    def _excludes_only_by_default(self) -> Self:
+        if self.markers and self.exclude:
+            raise ValueError("Give only one of markers and exclude.")
+        return self
+
+
+EXAMPLE = {"dataset_id": "latest", "trait": {"column": "status", "affected": "case"}, "seed": 1}

@@ -1,0 +1,107 @@
+"""The result of a pair scan, and its finding in words."""
+
+from twolocus.engine.data.accounting import SampleAccount
+from twolocus.engine.data.loci import LocusEcho
+from twolocus.engine.interaction.result import LocusAssociation
+from twolocus.engine.reports.phrases import evidence
+from twolocus.engine.reports.result import JobResult
+from twolocus.engine.scan.markers import SkippedMarker
+from twolocus.engine.schema import AnyObject, ReplyModel
+
+
+class ScannedPair(ReplyModel):
+    a: str
+    """The earlier column."""
+    b: str
+    chromosome_a: str | None = None
+    chromosome_b: str | None = None
+    statistic: float
+    """The likelihood ratio for a binary trait, and F for a quantitative one."""
+    df: int
+    residual_df: int | None = None
+    p_value: float
+    """The one to report: `p_value_adjusted`, or without replicates the unadjusted `p_value_asymptotic`."""
+    p_value_asymptotic: float
+    """Of this pair alone, from χ² or F."""
+    log10_p_value: float
+    """Of `p_value_asymptotic`, and exact even where that is too small for a number to hold."""
+    p_value_adjusted: float | None = None
+    """The chance that a scan without the tested effect finds any pair as good."""
+    p_value_standard_error: float | None = None
+    """Of `p_value_adjusted`, from the number of replicates."""
+    significant: bool | None = None
+    """Whether `p_value_adjusted` is within alpha."""
+    sample_size: int
+    """The samples that are called at both markers."""
+    occupied_cells: int
+    smallest_cell: int
+    """The samples in the smallest occupied cell."""
+    association: LocusAssociation
+    follow_up: AnyObject
+    """The request for this pair to `POST /v1/interaction-tests`. Without covariates, other analyses take it too."""
+
+
+class ScanThreshold(ReplyModel):
+    alpha: float
+    p_value_asymptotic: float
+    """A pair below this is significant at this family-wise error rate."""
+    log10_p_value: float
+
+
+class MarkerBin(ReplyModel):
+    """A run of scanned markers, in the order of the dataset."""
+
+    index: int
+    marker_count: int
+    first_marker: str
+    last_marker: str
+    first_chromosome: str | None = None
+    last_chromosome: str | None = None
+
+
+class GridCell(ReplyModel):
+    """The smallest asymptotic p-value among the pairs of two bins."""
+
+    bin_a: int
+    bin_b: int
+    """At least `bin_a`."""
+    p_value_asymptotic: float
+    log10_p_value: float
+
+
+class PairScanResult(SampleAccount, JobResult):
+    trait_name: str
+    trait_type: str
+    test: str
+    covariate_names: list[str]
+    marker_count: int
+    pair_count: int
+    untestable_pair_count: int
+    """Those of the pairs whose occupied cells leave the test no d.f., or that fit the trait exactly."""
+    pairs: list[ScannedPair]
+    """The best, by rising asymptotic p-value."""
+    replicates: int
+    thresholds: list[ScanThreshold]
+    main_effect_markers: list[str]
+    """Those whose single-locus effects the replicates keep, strongest first."""
+    loci: list[LocusEcho]
+    """How each marker of `pairs` was read."""
+    skipped_markers: list[SkippedMarker]
+    bins: list[MarkerBin]
+    grid: list[GridCell]
+    """Two bins with no tested pair between them have no entry."""
+
+    def finding(self) -> str:
+        if not self.pairs:
+            return "No pair has enough occupied cells to be tested."
+        best, tested = self.pairs[0], self.pair_count - self.untestable_pair_count
+        among = f"best of {tested:,} tested pairs" if tested > 1 else "only tested pair"
+        opening = f"The {among} is {best.a} with {best.b} (asymptotic {evidence(best.p_value_asymptotic)}"
+        if best.p_value_adjusted is None:
+            return f"{opening}, not adjusted for the number of pairs)."
+        count = sum(bool(pair.significant) for pair in self.pairs)
+        verdict = {0: "No pair is", 1: "It alone is"}.get(count, f"{count:,} pairs are")
+        if count == len(self.pairs) < tested:
+            verdict = "Every listed pair, and perhaps more, is"
+        level = f"significant at a family-wise error rate of {self.options['alpha']:g}"
+        return f"{opening}, adjusted {evidence(best.p_value_adjusted)}). {verdict} {level}."

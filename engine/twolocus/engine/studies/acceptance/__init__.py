@@ -1,0 +1,1 @@
+"""Simulating from one model, to see which penetrance models the data accept."""

@@ -1,0 +1,1 @@
+"""Power curves over a grid, by theory, by simulation, or both."""

@@ -1,0 +1,1 @@
+"""The power of the clustering methods, and their recovery of the truth."""

@@ -1,0 +1,1 @@
+"""Data sets to download or to analyse."""

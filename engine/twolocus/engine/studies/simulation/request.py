@@ -1,0 +1,41 @@
+"""The request of a simulation."""
+
+from typing import Any
+
+from pydantic import Field
+
+from twolocus.engine import limits
+from twolocus.engine.data.request import Locus, Recode
+from twolocus.engine.schema import Label
+from twolocus.engine.studies.request import SampleSize, StudyRequest, WithErrors
+
+
+class SimulationRequest(StudyRequest, WithErrors):
+    sample_size: SampleSize | None = None
+    cases: int | None = Field(None, ge=1, le=limits.SIMULATED_SAMPLES)
+    """With `controls`, in place of `sample_size`."""
+    controls: int | None = Field(None, ge=1, le=limits.SIMULATED_SAMPLES)
+    dataset_id: Label | None = None
+    """With `a` and `b`: put traits on this dataset's genotypes, in place of a population and a sample size."""
+    a: Locus | None = None
+    b: Locus | None = None
+    recode: list[Recode] | None = Field(None, max_length=1000)
+    dataset_count: int = Field(1, ge=1, le=limits.SIMULATED_DATASETS)
+    noise_markers: int = Field(0, ge=0, le=limits.COLUMNS - 4)
+    """Unlinked markers with no effect: Mendelian in a cross, and else with frequencies from 0.05 to 0.5."""
+    missing_rate: float = Field(0, ge=0, le=0.99)
+    """The chance that any one genotype call is missing."""
+
+
+EXAMPLE: dict[str, Any] = {
+    "model": {
+        "form": "allelic",
+        "name": "IAM(A2/B2)",
+        "parameters": {"p_a2": 0.4, "p_b2": 0.3, "p_ext": 0.05},
+    },
+    "design": "f2",
+    "sample_size": 200,
+    "noise_markers": 20,
+    "missing_rate": 0.02,
+    "seed": 1,
+}

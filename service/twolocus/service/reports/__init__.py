@@ -1,1 +1,0 @@
-"""A finished job as figures, tables and a report."""

@@ -1,1 +1,0 @@
-"""Each analysis as a job: its request, its result, and its chunks."""

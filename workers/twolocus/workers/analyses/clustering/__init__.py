@@ -1,1 +1,0 @@
-"""Genotype clustering as a job."""

@@ -1,1 +1,0 @@
-"""Interaction tests as a job, and conversions and power, which answer at once."""

@@ -1,1 +1,0 @@
-"""Allelic-penetrance models as a job."""

@@ -1,1 +1,0 @@
-"""Simulations and simulation studies as jobs."""

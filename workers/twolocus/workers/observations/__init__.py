@@ -1,1 +1,0 @@
-"""From cells, samples or columns to coded genotypes, a trait and covariates."""

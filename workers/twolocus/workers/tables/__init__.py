@@ -1,1 +1,0 @@
-"""From uploaded files to named columns, one row a sample."""
