@@ -6,9 +6,8 @@ import numpy as np
 
 from benchmarks.measure import cpu_seconds, report, run_r
 from tests.running import running_service
-from twolocus.engine.penetrance.counts import Counts
-from twolocus.engine.penetrance.fitting import best_fit, fit_tables
 from twolocus.engine.models.mechanisms import CLASSICAL_NAMES, model_named
+from twolocus.engine.penetrance.fitting import Counts, best_fit, fit_tables
 from twolocus.engine.penetrance.request import LISTERIA
 
 TABLES, ALLELIC_TABLES, STARTS = 4000, 200, 16

@@ -2,16 +2,17 @@
 
 import time
 
+import twolocus as tl
 from benchmarks.measure import cpu_seconds, report, run_r
 from tests.running import running_service
-from twolocus.engine.studies.acceptance.stages import ACCEPTANCE_STUDY, EXAMPLE
+from twolocus.engine.studies.acceptance.request import EXAMPLE
 
 POINT = EXAMPLE | {"sample_sizes": [250], "dataset_count": 1000}
 
 
 def main() -> None:
     peer = run_r("figure1.R", {"datasets": POINT["dataset_count"]})
-    seconds = cpu_seconds(lambda: ACCEPTANCE_STUDY.run_here(POINT))
+    seconds = cpu_seconds(lambda: tl.acceptance_study(**POINT, cores=1, progress=False))
     ratio = peer["seconds"] / seconds
     report(
         "a Figure 1 point",
@@ -19,7 +20,9 @@ def main() -> None:
         "100 times",
         ratio >= 100,
     )
-    ours = [model.accepted for model in ACCEPTANCE_STUDY.run_here(POINT).points[0].models]
+    ours = [
+        model.accepted for model in tl.acceptance_study(**POINT, cores=1, progress=False).points[0].models
+    ]
     report("accepted, on different data sets", f"ours {ours}, R {peer['accepted']}")
 
     walls = []

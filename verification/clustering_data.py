@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
+
+import twolocus as tl
+from twolocus.engine.clustering.trait import from_samples
 
 ERRORS = {
     "normal": lambda random, size: random.normal(size=size),
@@ -31,7 +35,7 @@ class Study:
     two_locus_samples: int = 200
 
     def draw(self, random):
-        """Each group's cluster, and the arguments of `from_samples`."""
+        """Each group's cluster, and the arguments of `trait_of` and `clustered`."""
         if self.group_count == len(DIPLOTYPE_SIZES):
             sizes = DIPLOTYPE_SIZES
         else:
@@ -48,3 +52,31 @@ class Study:
         medicated = random.random(len(groups)) < random.uniform(0.05, 0.6, self.group_count)[groups]
         values = means + 0.5 * age + medicated + errors * np.where(medicated, self.medicated_sd, 1.0)
         return clusters, (groups, values, np.column_stack([age, medicated]))
+
+
+def _by_name(covariates):
+    return {} if covariates is None else {f"x{i}": x for i, x in enumerate(np.c_[covariates].T.astype(float))}
+
+
+def trait_of(groups, values, covariates=None):
+    """The trait as the kernels take it."""
+    named = _by_name(covariates)
+    columns = np.column_stack(list(named.values())) if named else None
+    return from_samples(np.asarray(groups), np.asarray(values, dtype=float), columns, list(named))
+
+
+def diplotype(group):
+    """Names that sort as their groups do."""
+    return f"*1/*{group + 1}"
+
+
+def clustered(groups, values, covariates=None, **fields):
+    """The whole analysis, with seed 0 unless another is given."""
+    named = _by_name(covariates)
+    frame = pd.DataFrame({"gene": list(map(diplotype, groups)), "y": values, **named})
+    return tl.cluster_genotypes(frame, a="gene", trait="y", covariates=list(named), **{"seed": 0} | fields)
+
+
+def members(result):
+    """The groups of each cluster."""
+    return [[int(name.rpartition("*")[2]) - 1 for name in cluster.genotypes] for cluster in result.clusters]

@@ -4,17 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from twolocus.engine.clustering.stages import cluster_genotypes
 from twolocus.engine.clustering.hypotheses import null_model, pose, statistics
 from twolocus.engine.clustering.mixture import quick_fit
 from twolocus.engine.clustering.nulls import normal_draws, permutations
-from twolocus.engine.clustering.options import Options
-from twolocus.engine.clustering.description import STABLE
+from twolocus.engine.clustering.request import GenotypeClusteringRequest
+from twolocus.engine.clustering.result import STABLE
 from twolocus.engine.clustering.stability import agrees
-from twolocus.engine.clustering.trait import from_samples
 from twolocus.engine.resampling import Tally, generator
 from verification.checks import Check, monte_carlo_range
-from verification.clustering_data import ERRORS, Study
+from verification.clustering_data import ERRORS, Study, clustered, trait_of
 
 ALPHA = 0.05
 BATCHES = (10, 19, 30, 40)
@@ -37,19 +35,19 @@ POWER_SETTINGS = {
 POWER_ALLOWANCE = 0.05
 
 
-def default(trait, options, count):
-    return null_model(trait, pose(trait, options, count))
+def default(trait, request, count):
+    return null_model(trait, pose(trait, request, count))
 
 
-def normal_bootstrap(trait, options, count):
+def normal_bootstrap(trait, request, count):
     return normal_draws(trait, quick_fit(trait.cells, count))
 
 
-def within_fitted_clusters(trait, options, count):
+def within_fitted_clusters(trait, request, count):
     return permutations(trait.samples, quick_fit(trait.cells, count).labels(trait.cells))
 
 
-def pooled_residuals(trait, options, count):
+def pooled_residuals(trait, request, count):
     mixture, samples = quick_fit(trait.cells, count), trait.samples
     labels = mixture.labels(trait.cells)[samples.groups]
     means, sds = mixture.means[labels], np.sqrt(mixture.variances)[labels]
@@ -61,14 +59,14 @@ def pooled_residuals(trait, options, count):
 
 def rejection_rate(study, count, data_sets, scheme=default, **choices):
     """How often the test of `count` clusters rejects. Every scheme meets the same data sets."""
-    options, rejections = Options(**choices), 0
+    request, rejections = GenotypeClusteringRequest(seed=0, **choices), 0
     for index in range(data_sets):
         random = generator(1, f"{study}", index)
-        trait = from_samples(*study.draw(random)[1])
-        observed = statistics(trait, options, count, trait.cells[None])[0]
-        draw, tally = scheme(trait, options, count), Tally()
+        trait = trait_of(*study.draw(random)[1])
+        observed = statistics(trait, request, count, trait.cells[None])[0]
+        draw, tally = scheme(trait, request, count), Tally()
         for size in BATCHES:
-            tally += Tally.of(observed, statistics(trait, options, count, draw(random, size)))
+            tally += Tally.of(observed, statistics(trait, request, count, draw(random, size)))
             if replace(tally, replicates=sum(BATCHES)).p_value > ALPHA:
                 break
         else:
@@ -130,8 +128,8 @@ def stability(data_sets):
     study, found = Study(35, means=(-3.76, -2.82, -2.28), sds=(0.15, 0.4, 0.42)), []
     for index in range(data_sets):
         truth, data = study.draw(generator(1, "stability", index))
-        groups = cluster_genotypes(from_samples(*data), Options(cluster_count=3, replicates=200)).groups
-        labels, sizes, shares = np.array([(g.cluster, g.sample_size, g.stability) for g in groups]).T
+        groups = clustered(*data, cluster_count=3, replicates=200).genotypes
+        labels, sizes, shares = np.array([(g.cluster - 1, g.sample_size, g.stability) for g in groups]).T
         found.append([shares, agrees(labels.astype(int), truth, sizes), sizes == 1])
     shares, right, single = np.hstack(found)
     stable, single = shares >= STABLE, single.astype(bool)

@@ -11,8 +11,8 @@ from typing import Any
 import httpx
 import psutil
 
+import twolocus as tl
 from tests.running import Client, Cluster, Service, wait_for
-from twolocus.engine.penetrance.stages import PENETRANCE_FIT
 from twolocus.engine.penetrance.request import LISTERIA
 from verification.checks import Check
 
@@ -30,9 +30,7 @@ VICTIMS = {
 
 
 def checks(quick: bool) -> Iterator[Check]:
-    expected = [
-        PENETRANCE_FIT.run_here(body).model_dump(mode="json", exclude_none=True)["models"] for body in BODIES
-    ]
+    expected = [tl.fit_penetrance(**body).to_dict()["models"] for body in BODIES]
     yield from _random_kills(8 if quick else 200, expected)
     yield from _outage(8 if quick else 60, expected[0])
 

@@ -5,15 +5,15 @@ from itertools import product
 
 import numpy as np
 
-from twolocus.engine.clustering.options import Options
+from twolocus.engine.clustering.request import GenotypeClusteringRequest
 from twolocus.engine.models.model import Model
 from twolocus.engine.models.parameterizations import GENETIC_EFFECTS, INTERACTION_EFFECTS
 from twolocus.engine.models.patterns import with_levels
+from twolocus.engine.models.planned_test import PlannedTest
 from twolocus.engine.models.population import Population, hardy_weinberg
-from twolocus.engine.models.planned_test import Study
+from twolocus.engine.studies.power.stages import simulated_p_values
 from twolocus.engine.studies.recovery.measures import measure_recovery, pooled_null
-from twolocus.engine.studies.power.rejection import simulated_p_values
-from twolocus.engine.studies.sampling import Errors, Sampling
+from twolocus.engine.studies.sampling import Sampling, Scatter
 from verification.checks import Check
 
 EFFECTS = {"add_a": 0.2, "add_b": 0.1, "add_add": 0.2, "dom_dom": 0.1}
@@ -39,7 +39,7 @@ def _analytic_power(quick: bool) -> Iterator[Check]:
             population = Population.independent(hardy_weinberg(frequency), hardy_weinberg(frequency))
             model = Model.from_effects(EFFECTS | {"mean": mean}, "noia_statistical", population, link)
             for factor in (1,) if quick else (0.5, 1, 2):
-                study = Study(model, population, tested, link=link, case_fraction=case_fraction).scaled(
+                study = PlannedTest(model, population, tested, link=link, case_fraction=case_fraction).scaled(
                     factor
                 )
                 size = int(np.ceil(10 / study.fewest_expected(1)))
@@ -58,19 +58,20 @@ def _pooling(quick: bool) -> Iterator[Check]:
     """The same data sets both ways, so the two differ only where a test is borderline."""
     count, alpha, replicates = (200, 0.01, 499) if quick else (400, 0.001, 4999)
     settings = {
-        "checkerboard 0.5": ("checkerboard", 1.5, Errors()),
-        "diagonal 0.25, gamma": ("diagonal", 1.5, Errors("gamma")),
+        "checkerboard 0.5": ("checkerboard", 1.5, Scatter()),
+        "diagonal 0.25, gamma": ("diagonal", 1.5, Scatter("gamma")),
     }
     for (name, (pattern, high, errors)), method in product(settings.items(), ("mixture", "rpm")):
         sampling = Sampling(
             with_levels(pattern, 1, high, None, 1.0), Population.of_cross("f2"), 500, errors=errors
         )
-        options = Options(
-            method, "parametric" if method == "mixture" else "permutation", replicates=replicates, seed=1
+        calibration = "parametric" if method == "mixture" else "permutation"
+        request = GenotypeClusteringRequest(
+            method=method, calibration=calibration, replicates=replicates, seed=1
         )
-        pool = pooled_null(sampling, options, range(round(1 / alpha)))
+        pool = pooled_null(sampling, request, range(round(1 / alpha)))
         each, pooled = (
-            measure_recovery(sampling, options, range(count), alpha, null) / count for null in (None, pool)
+            measure_recovery(sampling, request, range(count), alpha, null) / count for null in (None, pool)
         )
         yield Check(f"{name}, {method}: power resampling each data set", each[0])
         yield Check(

@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from twolocus.engine.resampling import Tally, blocks, fewest_replicates, split
+from twolocus.engine.resampling import BLOCK, Tally, blocks, fewest_replicates
+from twolocus.engine.stages import CHUNK_SECONDS, Schedule
 
 
 def draw(seed, stream, replicates):
@@ -12,7 +13,8 @@ def draw(seed, stream, replicates):
 
 @given(st.integers(1, 1500), st.integers(1, 700))
 def test_a_replicate_does_not_depend_on_chunk_size_or_on_how_many_follow(replicates, about):
-    in_chunks = np.concatenate([draw(7, "s", run) for run in split(replicates, about)])
+    schedule = Schedule.of(CHUNK_SECONDS / about, replicates=replicates, block=BLOCK)
+    in_chunks = np.concatenate([draw(7, "s", chunk.replicates) for chunk in schedule])
     assert np.array_equal(in_chunks, draw(7, "s", range(1500))[:replicates])
 
 

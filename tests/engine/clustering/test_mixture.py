@@ -6,12 +6,9 @@ from numpy.testing import assert_allclose
 from scipy.special import softmax
 
 from tests.engine.clustering import definitions
-from twolocus.engine.clustering.stages import cluster_genotypes
 from twolocus.engine.clustering.mixture import best_fit, quick_fit
-from twolocus.engine.clustering.options import Options
 from twolocus.engine.clustering.search import step_statistics
-from twolocus.engine.clustering.trait import from_samples
-from verification.clustering_data import Study
+from verification.clustering_data import Study, clustered, trait_of
 
 seeds = st.integers(0, 10_000)
 
@@ -25,15 +22,15 @@ def rough_data(seed, group_count):
 @given(seeds, st.sampled_from([5, 12, 64, 150]), st.integers(1, 5), st.booleans())
 def test_a_reported_fit_is_a_fixed_point_with_the_stated_likelihood(seed, group_count, count, common):
     groups, values = rough_data(seed, group_count)
-    options = Options(cluster_count=count, replicates=0, common_variance=common)
-    result = cluster_genotypes(from_samples(groups, values), options)
+    result = clustered(groups, values, cluster_count=count, replicates=0, common_variance=common)
     fit = np.array([(each.weight, each.mean, each.sd**2) for each in result.clusters]).T
 
     expected = definitions.penalized_log_likelihood(groups, values, *fit)
     assert result.penalized_log_likelihood == pytest.approx(expected, abs=1e-7)
     assert_allclose(definitions.em_step(groups, values, *fit, common), fit, rtol=1e-5)
     memberships = softmax(definitions.log_densities(groups, values, *fit), axis=1)
-    assert_allclose([group.memberships for group in result.groups], memberships, atol=1e-9)
+    reported = [[each.probability for each in group.memberships] for group in result.genotypes]
+    assert_allclose(reported, memberships, atol=1e-9)
     assert (np.diff(fit[1]) >= 0).all()
 
 
@@ -42,7 +39,7 @@ def test_a_reported_fit_is_a_fixed_point_with_the_stated_likelihood(seed, group_
 def test_no_start_of_plain_em_beats_the_reported_fit(seed, common):
     groups, values = rough_data(seed, 8)
     values = (values - values.mean()) / values.std()
-    best, random = best_fit(from_samples(groups, values).cells, 3, common), np.random.default_rng(seed)
+    best, random = best_fit(trait_of(groups, values).cells, 3, common), np.random.default_rng(seed)
     for _ in range(12):
         fit = np.full(3, 1 / 3), random.choice(values, 3), np.ones(3)
         for _ in range(60):
@@ -55,7 +52,7 @@ def test_no_start_of_plain_em_beats_the_reported_fit(seed, common):
 @pytest.mark.parametrize("common", [False, True])
 def test_the_quick_search_nearly_always_matches_the_wide_one(common):
     random, study = np.random.default_rng(0), Study(35, "t(5)", means=(0, 1))
-    tables = [from_samples(*study.draw(random)[1]).cells for _ in range(50)]
+    tables = [trait_of(*study.draw(random)[1]).cells for _ in range(50)]
     shortfalls = np.array(
         [
             best_fit(cells, 3, common).penalized_log_likelihood
@@ -68,7 +65,7 @@ def test_the_quick_search_nearly_always_matches_the_wide_one(common):
 
 
 def test_the_statistic_is_twice_the_gain_on_any_scale_and_fails_on_constant_values():
-    cells = from_samples(*rough_data(1, 12)).cells
+    cells = trait_of(*rough_data(1, 12)).cells
     gain = quick_fit(cells, 3).penalized_log_likelihood - quick_fit(cells, 2).penalized_log_likelihood
     rescaled = cells * [[1], [10], [100]] + [[0], [5], [0]]
     statistics = step_statistics(np.array([cells, rescaled, cells * [[1], [0], [0]]]), False, 2)

@@ -5,10 +5,8 @@ import pytest
 from scipy.stats import studentized_range, t
 
 from tests.engine.clustering import definitions
-from twolocus.engine.clustering.stages import cluster_genotypes
-from twolocus.engine.clustering.options import Options
-from twolocus.engine.clustering.studentized import critical_series, critical_value
-from twolocus.engine.clustering.trait import from_samples
+from twolocus.engine.clustering.rpm import critical_series, critical_value
+from verification.clustering_data import clustered, members
 
 
 @pytest.mark.parametrize(("alpha", "df"), [(0.05, 1.0), *product([0.05, 0.001], [2.5, 30.0, 5000.0])])
@@ -38,12 +36,11 @@ def test_the_partition_and_its_r_squared_match_the_definition(seed, comparison):
     random = np.random.default_rng(seed)
     groups = np.repeat(np.arange(8), random.integers(2, 15, 8))
     values = random.normal(random.normal(0, 1.5, 8)[groups], random.uniform(0.3, 2, 8)[groups])
-    options = Options(method="rpm", comparison=comparison, replicates=99, stability=False)
-    result = cluster_genotypes(from_samples(groups, values), options)
+    result = clustered(groups, values, method="rpm", comparison=comparison, replicates=99, stability=False)
 
-    members = definitions.restricted_partition(groups, values, 0.05, comparison)
-    assert [cluster.groups for cluster in result.clusters] == members
-    clusters = [values[np.isin(groups, each)] for each in members]
+    expected = definitions.restricted_partition(groups, values, 0.05, comparison)
+    assert members(result) == expected
+    clusters = [values[np.isin(groups, each)] for each in expected]
     r_squared = 1 - sum(len(each) * each.var() for each in clusters) / (len(values) * values.var())
     assert result.steps[0].statistic == pytest.approx(r_squared)
     assert result.variance_explained == pytest.approx(r_squared)
@@ -52,7 +49,6 @@ def test_the_partition_and_its_r_squared_match_the_definition(seed, comparison):
 
 def test_games_howell_keeps_a_distant_singleton_apart():
     groups, values = np.repeat([0, 1, 2], [10, 10, 1]), np.append(np.tile(np.arange(10.0), 2), 100)
-    options = Options(method="rpm", comparison="games_howell", replicates=0)
-    result = cluster_genotypes(from_samples(groups, values), options)
-    assert [cluster.groups for cluster in result.clusters] == [[0, 1], [2]]
+    result = clustered(groups, values, method="rpm", comparison="games_howell", replicates=0)
+    assert members(result) == [[0, 1], [2]]
     assert result.clusters[1].sd is None

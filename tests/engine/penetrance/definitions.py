@@ -6,14 +6,25 @@ import re
 import numpy as np
 from scipy import optimize, special
 
-from twolocus.engine.penetrance.counts import Counts
+from twolocus.engine.penetrance.fitting import Counts
 
 PARAMETERS = ["p_a1", "p_a2", "p_b1", "p_b2", "p_ext"]
 
+
+def counts_of(affected, total):
+    return Counts(*np.array([affected, total], dtype=float).reshape(2, 9))
+
+
+def cells_of(counts):
+    """As a request gives them."""
+    pairs = enumerate(zip(counts.affected, counts.total, strict=True))
+    return [{"a": i // 3, "b": i % 3, "affected": int(sick), "total": int(n)} for i, (sick, n) in pairs]
+
+
 # Deaths in the Listeria cross of Boyartchuk et al. (2001), D5M357 by D13M147.
-LISTERIA = Counts.of([[5, 7, 0], [22, 11, 6], [13, 12, 5]], [[8, 18, 4], [23, 23, 9], [13, 12, 6]])
+LISTERIA = counts_of([[5, 7, 0], [22, 11, 6], [13, 12, 5]], [[8, 18, 4], [23, 23, 9], [13, 12, 6]])
 # The Nf1 backcross of Reilly et al. (2006), D15Mit111 by D19Mit59.
-NF1 = Counts.of([[42, 28, 0], [30, 18, 0], [0, 0, 0]], [[61, 52, 0], [59, 57, 0], [0, 0, 0]])
+NF1 = counts_of([[42, 28, 0], [30, 18, 0], [0, 0, 0]], [[61, 52, 0], [59, 57, 0], [0, 0, 0]])
 
 
 def rough_tables(count, seed):
@@ -103,14 +114,34 @@ INVERSE_LINKS = {
     "logistic": special.expit,
     "liability": special.ndtr,
 }
+LIMITS = {"additive": (0, 1), "multiplicative": (-np.inf, 0), "heterogeneity": (-np.inf, 0)}
 DESIGN = np.array([[1, a == 1, a == 2, b == 1, b == 2] for a in range(3) for b in range(3)], dtype=float)
+
+
+def unbalanced_gradient(name, predictors, affected, total):
+    """The part of the loss's gradient that the walls do not hold, for each sample.
+
+    The problem is convex, so a feasible point at which this is 0 is the optimum (Karush, Kuhn and Tucker).
+    """
+    design, eta, sick, total = (x[total > 0] for x in (DESIGN, predictors, affected, total))
+    risk, healthy = INVERSE_LINKS[name](eta), total - sick
+    rise = {
+        "additive": np.ones_like(eta),
+        "multiplicative": risk,
+        "heterogeneity": risk - 1,
+        "logistic": risk * (1 - risk),
+        "liability": np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi),
+    }[name]
+    slopes = rise * (healthy / np.maximum(1 - risk, 1e-300) - sick / np.maximum(risk, 1e-300))
+    low, high = LIMITS.get(name, (-np.inf, np.inf))
+    inwards = np.vstack([np.zeros(5), design[eta < low + 1e-5], -design[eta > high - 1e-5]])
+    return optimize.nnls(inwards.T, slopes @ design / total.sum())[1]
 
 
 def classical_search(name, counts, pinned=None):
     """A general constrained optimiser's deviance; `pinned` is (coefficient, value)."""
     design, affected, total = (x[counts.occupied] for x in (DESIGN, counts.affected, counts.total))
-    limits = {"additive": (0, 1), "multiplicative": (-np.inf, 0), "heterogeneity": (-np.inf, 0)}
-    constraints = [optimize.LinearConstraint(design, *limits[name])] if name in limits else []
+    constraints = [optimize.LinearConstraint(design, *LIMITS[name])] if name in LIMITS else []
     if pinned:
         constraints.append(optimize.LinearConstraint(np.eye(5)[pinned[0]], pinned[1], pinned[1]))
 

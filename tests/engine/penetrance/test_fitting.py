@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.engine.penetrance import definitions as slow
 from twolocus.engine.errors import InputError
-from twolocus.engine.penetrance.counts import Counts
-from twolocus.engine.penetrance.fitting import best_fit, fit_tables, penetrance_table, penetrances
+from twolocus.engine.models.expression import penetrance_table
 from twolocus.engine.models.mechanisms import CLASSICAL_NAMES, catalogue, model_named
+from twolocus.engine.penetrance.fitting import best_fit, fit_tables, penetrances
 
 MODELS = catalogue(1) | catalogue(2)
 ALLELIC_NAMES = [name for name in MODELS if name not in CLASSICAL_NAMES]
@@ -19,7 +20,11 @@ tables = (
 
 
 def least(name, table):
-    return best_fit(MODELS[name], Counts.of(*table)).deviance
+    return best_fit(MODELS[name], slow.counts_of(*table)).deviance
+
+
+def stacked(tables):
+    return np.array([c.affected for c in tables]), np.array([c.total for c in tables])
 
 
 def test_the_catalogue_is_whole():
@@ -32,7 +37,7 @@ def test_the_catalogue_is_whole():
 def test_an_allelic_fit_is_attained_and_no_slow_search_beats_it(name):
     """68 models on 50 tables each, 3,400 in all."""
     model, rough = MODELS[name], slow.rough_tables(50, seed=ALLELIC_NAMES.index(name))
-    affected, total = np.array([[counts.affected, counts.total] for counts in rough]).swapaxes(0, 1)
+    affected, total = stacked(rough)
     optima = [best_fit(model, counts) for counts in rough]
     ours = np.array([optimum.deviance for optimum in optima])
     theta = [[o.slots[model.slots[p]] if p in model.slots else 0.5 for p in slow.PARAMETERS] for o in optima]
@@ -56,14 +61,47 @@ def test_a_classical_fit_is_attained_and_no_general_optimiser_beats_it(name):
     assert agreed >= 45
 
 
+@pytest.mark.parametrize("name", CLASSICAL_NAMES)
+def test_a_batch_of_classical_fits_meets_the_conditions_of_an_optimum_on_the_walls_too(name):
+    rough = slow.rough_tables(400, seed=2)
+    affected, total = stacked(rough)
+    deviances, slots = fit_tables(MODELS[name], affected, total)
+    predictors = slots @ slow.DESIGN.T
+    risks = np.where(total > 0, slow.INVERSE_LINKS[name](predictors), 0.5)
+    assert np.all((risks > -1e-12) & (risks < 1 + 1e-12))
+    assert np.sum(np.any((risks < 1e-6) | (risks > 1 - 1e-6), axis=1)) > 50
+    assert deviances == pytest.approx(slow.deviance(risks.clip(0, 1), affected, total), abs=1e-6)
+    left = [slow.unbalanced_gradient(name, *table) for table in zip(predictors, affected, total, strict=True)]
+    assert max(left) < 1e-4
+    assert deviances == pytest.approx([best_fit(MODELS[name], counts).deviance for counts in rough], abs=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.DomainWarning")
 @pytest.mark.parametrize(
-    "name", [*CLASSICAL_NAMES, "IM(a2c/b1i)", "IM(A1i/B2c)", "CAM2(a1/b2)", "CAM3(a2/b2)"]
+    ("name", "link"),
+    [
+        ("additive", "Identity"),
+        ("multiplicative", "Log"),
+        ("heterogeneity", "LogC"),
+        ("logistic", "Logit"),
+        ("liability", "Probit"),
+    ],
 )
+def test_a_batch_of_classical_fits_inside_the_walls_is_that_of_statsmodels(name, link):
+    rng, family = np.random.default_rng(3), sm.families.Binomial(getattr(sm.families.links, link)())
+    total = rng.integers(40, 400, (30, 9))
+    affected = rng.binomial(total, rng.uniform(0.25, 0.65, total.shape))
+    deviances, slots = fit_tables(MODELS[name], affected.astype(float), total.astype(float))
+    for row, outcomes in enumerate(np.stack([affected, total - affected], axis=2)):
+        theirs = sm.GLM(outcomes, slow.DESIGN, family).fit(tol=1e-12)
+        assert deviances[row] == pytest.approx(theirs.deviance, abs=1e-7)
+        assert slots[row] == pytest.approx(theirs.params, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["IM(a2c/b1i)", "IM(A1i/B2c)", "CAM2(a1/b2)", "CAM3(a2/b2)"])
 def test_the_quick_search_of_the_bootstrap_rarely_misses(name):
     rough = slow.rough_tables(400, seed=2)
-    quick, _ = fit_tables(
-        MODELS[name], np.array([c.affected for c in rough]), np.array([c.total for c in rough])
-    )
+    quick, _ = fit_tables(MODELS[name], *stacked(rough))
     wide = np.array([best_fit(MODELS[name], counts).deviance for counts in rough])
     assert np.isfinite(quick).all()
     assert np.mean(quick > wide + 1e-5) <= 0.005

@@ -4,12 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from twolocus.engine.errors import InputError
 from twolocus.engine.models.model import Model
 from twolocus.engine.models.population import Population
-from twolocus.engine.errors import InputError
 from twolocus.engine.resampling import generator
-from twolocus.engine.studies.sampling import Errors, Sampling
-from twolocus.engine.studies.simulation.drawing import NO_CALL, Simulation
+from twolocus.engine.studies.sampling import Sampling, Scatter
+from twolocus.engine.studies.simulation.datasets import NO_CALL, Simulation
 
 F2 = Population.of_cross("f2")
 RISKS = Model(np.linspace(0.1, 0.9, 9).reshape(3, 3), "identity")
@@ -41,10 +41,10 @@ def test_counts_and_samples_both_follow_bayes_rule(cases):
 @pytest.mark.parametrize(
     ("errors", "distribution"),
     [
-        (Errors(), stats.norm(5, 2)),
-        (Errors(sds=np.arange(9.0) + 3), stats.norm(5, 7)),
-        (Errors("gamma"), stats.gamma(25 / 4, scale=4 / 5)),
-        (Errors("gamma", gamma_shape=1), stats.expon(3, 2)),
+        (Scatter(), stats.norm(5, 2)),
+        (Scatter(sds=np.arange(9.0) + 3), stats.norm(5, 7)),
+        (Scatter("gamma"), stats.gamma(25 / 4, scale=4 / 5)),
+        (Scatter("gamma", gamma_shape=1), stats.expon(3, 2)),
     ],
 )
 def test_a_cell_s_values_have_the_stated_distribution(errors, distribution):
@@ -70,6 +70,6 @@ def test_a_linked_backcross_with_noise_and_missing_calls():
 
 def test_what_cannot_be_drawn_is_refused():
     with pytest.raises(InputError, match="positive means"):
-        Sampling(Model(np.zeros((3, 3)), None, 1.0), F2, 10, errors=Errors("gamma"))
+        Sampling(Model(np.zeros((3, 3)), None, 1.0), F2, 10, errors=Scatter("gamma"))
     with pytest.raises(InputError, match="no cases"):
         Sampling(Model(np.zeros((3, 3)), "identity"), F2, 10, cases=5)

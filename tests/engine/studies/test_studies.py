@@ -7,49 +7,48 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from tests.engine.penetrance.definitions import DESIGN
-from twolocus.engine.clustering.stages import cluster_genotypes
-from twolocus.engine.clustering.options import Options
-from twolocus.engine.clustering.trait import from_samples
+import twolocus as tl
+from tests.engine.penetrance.definitions import DESIGN, cells_of, counts_of
 from twolocus.engine.models.model import Model
 from twolocus.engine.models.patterns import with_levels
+from twolocus.engine.models.planned_test import PlannedTest
 from twolocus.engine.models.population import Population
-from twolocus.engine.models.planned_test import Study as PlannedStudy
-from twolocus.engine.penetrance.comparison import compare_models
-from twolocus.engine.penetrance.counts import Counts
-from twolocus.engine.models.mechanisms import model_named
-from twolocus.engine.penetrance.study import Study
 from twolocus.engine.resampling import generator
-from twolocus.engine.studies.acceptance.counting import count_acceptances
-from twolocus.engine.studies.recovery.measures import adjusted_rand_index, measure_recovery, true_partition
-from twolocus.engine.studies.power.rejection import simulated_p_values
-from twolocus.engine.studies.sampling import Errors, Sampling
+from twolocus.engine.studies.power.stages import simulated_p_values
+from twolocus.engine.studies.recovery.measures import adjusted_rand_index, true_partition
+from twolocus.engine.studies.sampling import Sampling, Scatter
+from verification.clustering_data import clustered
 
 F2 = Population.of_cross("f2")
 RISKS = Model(np.array([[0.2, 0.3, 0.3], [0.3, 0.4, 0.8], [0.3, 0.7, 0.8]]), "identity")
 
 
+def acceptances(risks, **fields):
+    cells = [{"a": i // 3, "b": i % 3, "value": risk} for i, risk in enumerate(np.ravel(risks))]
+    return (
+        tl.acceptance_study(model={"form": "penetrance", "cells": cells}, design="f2", **fields)
+        .points[0]
+        .models
+    )
+
+
 def test_acceptance_is_that_of_fitting_each_data_set():
-    names, sampling = ("CAM3(a2/b2)", "additive", "logistic"), Sampling(RISKS, F2, 45)
-    expected = np.zeros((2, 3))
-    for counts in map(Counts, *sampling.counts(1, range(40))):
-        ranked = {
-            m.candidate.model.name: m
-            for m in compare_models(Study(counts, names, replicates=0, alpha=0.3)).models
-        }
+    names = ("CAM3(a2/b2)", "additive", "logistic")
+    shared, expected = {"models": names, "replicates": 0, "alpha": 0.3, "seed": 1}, np.zeros((2, 3))
+    for counts in map(counts_of, *Sampling(RISKS, F2, 45).counts(1, range(40))):
+        ranked = {model.name: model for model in tl.fit_penetrance(cells=cells_of(counts), **shared).models}
         first = np.array([ranked[name].rank == 1 for name in names])
         expected += [[ranked[name].fits for name in names], first / first.sum()]
-    assert count_acceptances(sampling, list(map(model_named, names)), range(40), alpha=0.3, seed=1)[
-        :2
-    ] == pytest.approx(expected)
+    found = acceptances(RISKS.means, sample_size=45, dataset_count=40, **shared)
+    assert np.transpose([(each.accepted, each.ranked_first) for each in found]) == pytest.approx(
+        expected / 40
+    )
 
 
 def test_the_bootstrap_accepts_a_true_model_at_its_level():
-    sampling = Sampling(Model((DESIGN @ [0.05, 0.1, 0.3, 0.1, 0.3]).reshape(3, 3), "identity"), F2, 200)
-    accepted = count_acceptances(sampling, [model_named("additive")], range(600), alpha=0.2, replicates=99)[
-        0, 0
-    ]
-    assert accepted / 600 == pytest.approx(0.8, abs=0.05)
+    risks, test = DESIGN @ [0.05, 0.1, 0.3, 0.1, 0.3], {"alpha": 0.2, "replicates": 99, "seed": 0}
+    [additive] = acceptances(risks, models=["additive"], sample_size=200, dataset_count=600, **test)
+    assert additive.accepted == pytest.approx(0.8, abs=0.05)
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=2, max_size=9))
@@ -63,30 +62,24 @@ def test_the_adjusted_rand_index_by_counting_pairs(labels):
 
 def test_cells_that_differ_in_spread_alone_are_different_clusters():
     flat = Model(np.ones((3, 3)), None)
-    assert true_partition(Sampling(flat, F2, 9, errors=Errors(sds=np.eye(3) + 1))).tolist() == [
-        0,
-        1,
-        1,
-        1,
-        0,
-        1,
-        1,
-        1,
-        0,
-    ]
+    sampling = Sampling(flat, F2, 9, errors=Scatter(sds=np.eye(3) + 1))
+    assert true_partition(sampling).tolist() == [0, 1, 1, 1, 0, 1, 1, 1, 0]
 
 
 @pytest.mark.parametrize("method", ["mixture", "rpm"])
 def test_recovery_is_close_to_that_of_the_whole_analysis(method):
-    sampling, options = (
-        Sampling(with_levels("checkerboard", 0, 0.7, None, 1.0), F2, 150),
-        Options(method, replicates=299, stability=False),
-    )
+    sampling = Sampling(with_levels("checkerboard", 0, 0.7, None, 1.0), F2, 150)
     found = [
-        cluster_genotypes(from_samples(*sampling.samples(generator(0, "samples", i))), options)
+        clustered(
+            *sampling.samples(generator(0, "samples", i)), method=method, replicates=299, stability=False
+        )
         for i in range(40)
     ]
-    power, *_, clusters = measure_recovery(sampling, options, range(40), 0.05)
+    model = {"form": "pattern", "name": "checkerboard", "levels": {"low": 0, "high": 0.7}, "residual_sd": 1}
+    [study] = tl.clustering_study(
+        model=model, design="f2", sample_size=150, dataset_count=40, methods=[method], replicates=299, seed=0
+    ).methods
+    power, clusters = round(40 * study.power), round(40 * study.mean_cluster_count)
     # The data sets are the same and the replicates differ, so a borderline test or two may too.
     assert power == pytest.approx(sum(each.steps[0].accepted for each in found), abs=2)
     assert clusters == pytest.approx(
@@ -95,7 +88,7 @@ def test_recovery_is_close_to_that_of_the_whole_analysis(method):
 
 
 def test_simulated_p_values_are_those_of_statsmodels():
-    ours = simulated_p_values(PlannedStudy(RISKS, F2), 60, range(20), seed=1)
+    ours = simulated_p_values(PlannedTest(RISKS, F2), 60, range(20), seed=1)
     for p_value, affected, total in zip(ours, *Sampling(RISKS, F2, 60).counts(1, range(20)), strict=True):
         outcomes = np.column_stack([affected, total - affected])[total > 0]
         fit = sm.GLM(outcomes, DESIGN[total > 0], sm.families.Binomial()).fit()
@@ -104,6 +97,6 @@ def test_simulated_p_values_are_those_of_statsmodels():
 
 def test_with_no_interaction_the_f_test_is_uniform_even_with_empty_cells():
     additive = Model(1e6 + (DESIGN @ [0, 1, 3, 2, 1]).reshape(3, 3), None, 1.0)
-    p_values = simulated_p_values(PlannedStudy(additive, F2), 30, range(5000))
+    p_values = simulated_p_values(PlannedTest(additive, F2), 30, range(5000))
     assert np.isnan(p_values).mean() < 0.01
     assert stats.kstest(p_values, "uniform", nan_policy="omit").pvalue > 0.001
