@@ -7,16 +7,27 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
+import twolocus as tl
 from benchmarks.measure import cpu_seconds, report, run_r
 from tests.running import Client, running_service
-from twolocus.engine.interaction.stages import analyse_interaction
-from twolocus.engine.interaction.inputs import Locus, Observations, Options
+from twolocus.engine.interaction.request import InteractionTestRequest
+from twolocus.engine.interaction.result import InteractionTestResult
+from twolocus.engine.interaction.stages import ExamineData
+from twolocus.engine.stages import Stage
 
 SIZE = 1_000_000
 COLUMNS = ["y", "a", "b", "x1", "x2", "x3", "x4", "x5"]
-OPTIONS = Options(design="population")
+REQUEST = {
+    "a": {"column": "a"},
+    "b": {"column": "b"},
+    "trait": {"column": "y", "affected": "1"},
+    "covariates": COLUMNS[3:],
+    "design": "population",
+    "seed": 0,
+}
 
 RISKS = [0.005, 0.01, 0.03, 0.012, 0.04, 0.02, 0.05, 0.025, 0.08]
 BINARY = {
@@ -42,26 +53,36 @@ AT_ONCE = {
 }
 
 
-def cohort(size: int) -> Observations:
+def cohort(size: int) -> pd.DataFrame:
     random = np.random.default_rng(1)
     a, b = random.binomial(2, 0.3, (2, size))
     covariates = np.column_stack([random.normal(size=(size, 4)), random.integers(2, size=size)])
     log_odds = -1.5 + 0.2 * a + 0.1 * b + 0.02 * a * b + covariates @ [0.5, 0.2, -0.1, 0, 0.3]
     status = random.random(size) < expit(log_odds)
-    return Observations(Locus(a), Locus(b), status.astype(np.float64), True, covariates=covariates)
+    return pd.DataFrame(dict(zip(COLUMNS, [status.astype(int), a, b, *covariates.T], strict=True)))
 
 
-def glm_in_r(data: Observations) -> dict[str, float]:
+def loaded(data: pd.DataFrame) -> ExamineData:
+    return tl.interaction_test.prepare(InteractionTestRequest(**REQUEST), tl.read(data))
+
+
+def examine(stage: ExamineData) -> InteractionTestResult:
+    """The analysis of data that are already loaded. At the sizes here, no test goes on to be resampled."""
+    outcome = stage.combine(iter(()))
+    return outcome.combine(map(outcome.run, outcome.schedule)) if isinstance(outcome, Stage) else outcome
+
+
+def glm_in_r(data: pd.DataFrame) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "columns"
-        np.vstack([data.values, data.a.codes, data.b.codes, data.covariates.T]).tofile(path)
+        data.to_numpy(np.float64).T.tofile(path)
         return run_r("interaction_glm.R", {"path": str(path), "size": SIZE, "columns": COLUMNS})
 
 
 def peak_bytes(size: int) -> int:
-    data = cohort(size)
+    stage = loaded(cohort(size))
     tracemalloc.start()
-    analyse_interaction(data, OPTIONS)
+    examine(stage)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak
@@ -76,19 +97,11 @@ def median_milliseconds(client: Client, route: str, body: dict) -> float:
     return 1000 * float(np.median(times))
 
 
-def job_seconds(client: Client, data: Observations) -> float:
+def job_seconds(client: Client, data: pd.DataFrame) -> float:
     """From the request to the result, with the dataset already uploaded."""
     text = io.StringIO()
-    columns = np.column_stack([data.values, data.a.codes, data.b.codes, data.covariates])
-    np.savetxt(text, columns, "%.4g", ",", header=",".join(COLUMNS), comments="")
-    body = {
-        "dataset_id": client.upload({"cohort.csv": text.getvalue()})["id"],
-        "a": {"column": "a"},
-        "b": {"column": "b"},
-        "trait": {"column": "y", "affected": "1"},
-        "covariates": COLUMNS[3:],
-        "design": "population",
-    }
+    np.savetxt(text, data.to_numpy(), "%.4g", ",", header=",".join(COLUMNS), comments="")
+    body = REQUEST | {"dataset_id": client.upload({"cohort.csv": text.getvalue()})["id"]}
     start = time.perf_counter()
     client.analyse("interaction-tests", body)
     return time.perf_counter() - start
@@ -97,6 +110,8 @@ def job_seconds(client: Client, data: Observations) -> float:
 def main() -> None:
     data = cohort(SIZE)
     beside_r(data)
+    whole = cpu_seconds(lambda: tl.interaction_test(data, **REQUEST, progress=False), repeats=2)
+    report("the same test as a call, from a DataFrame", f"{whole:.2f} s")
     with running_service() as service:
         report("the same test as a job", f"{job_seconds(service.client, data):.1f} s wall")
         for name, (route, body) in AT_ONCE.items():
@@ -104,10 +119,11 @@ def main() -> None:
             report(f"{name}, median over HTTP", f"{median:.1f} ms", "under 10 ms", median < 10)
 
 
-def beside_r(data: Observations) -> None:
-    ours = cpu_seconds(lambda: analyse_interaction(data, OPTIONS), repeats=2)
+def beside_r(data: pd.DataFrame) -> None:
+    stage = loaded(data)
+    ours = cpu_seconds(lambda: examine(stage), repeats=2)
     start = time.perf_counter()
-    statistic = analyse_interaction(data, OPTIONS).tests[0].statistic
+    statistic = examine(stage).tests[0].statistic
     wall = time.perf_counter() - start
     peer = glm_in_r(data)
     report("all five tests, estimates and scale check", f"{ours:.2f} s ({wall:.2f} s wall)")

@@ -1,32 +1,33 @@
 """The level of the interaction tests' `p_value` where χ² and F fail, and the coverage of their intervals."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
-from twolocus.engine.interaction.stages import conclude, examine, resample
-from twolocus.engine.interaction.inputs import Locus, Observations, Options
-from twolocus.engine.interaction.results import InteractionResult
+from tests.engine.interaction.examples import A, B, analyse, binary_table, cohort, examined, kinds, summaries
+from twolocus.engine.interaction.result import InteractionTestResult
+from twolocus.engine.interaction.stages import ResampleTests
 from twolocus.engine.models.population import hardy_weinberg
 from twolocus.engine.resampling import generator
+from twolocus.engine.stages import Schedule
 from verification.checks import Check, monte_carlo_range
 
 ALPHA = 0.05
 REPLICATES = 199
 
-A, B = np.repeat(np.arange(3), 3), np.tile(np.arange(3), 3)
 MAIN_EFFECTS = np.array([0, 0.6, 0.7])[A] + np.array([0, 0.1, 0.6])[B]
 
-Draw = Callable[[np.random.Generator], Observations]
+Draw = Callable[[np.random.Generator], pd.DataFrame]
 
 
 @dataclass(frozen=True)
 class Setting:
     name: str
     draw: Draw
-    options: Options = Options()  # noqa: RUF009
+    options: dict[str, str] = field(default_factory=dict)
     in_quick: bool = False
 
 
@@ -37,20 +38,18 @@ def cell_sizes(random: np.random.Generator, size: int, frequency: float) -> np.n
 def table(size: int, frequency: float, penetrances: np.ndarray) -> Draw:
     def draw(random):
         totals = cell_sizes(random, size, frequency)
-        return Observations(
-            Locus(A), Locus(B), random.binomial(totals, penetrances) * 1.0, True, totals * 1.0
-        )
+        return binary_table(random.binomial(totals, penetrances), totals)
 
     return draw
 
 
-def multi_allelic_table(random: np.random.Generator) -> Observations:
+def multi_allelic_table(random: np.random.Generator) -> pd.DataFrame:
     a, b = np.repeat(np.arange(6), 3), np.tile(np.arange(3), 6)
     totals = random.multinomial(
         300, np.outer([0.62, 0.2, 0.12, 0.03, 0.02, 0.01], hardy_weinberg(0.4)).ravel()
     )
     affected = random.binomial(totals, expit(-1.2 + 0.2 * a + 0.4 * b))
-    return Observations(Locus(a, tuple("abcdef"), False), Locus(b), affected * 1.0, True, totals * 1.0)
+    return binary_table(affected, totals, kinds(a), b)
 
 
 def samples_with_covariates(size: int, frequency: float, baseline: float) -> Draw:
@@ -58,7 +57,7 @@ def samples_with_covariates(size: int, frequency: float, baseline: float) -> Dra
         cells = np.repeat(np.arange(9), cell_sizes(random, size, frequency))
         covariates = random.normal(size=(size, 3)) + 0.4 * A[cells, None]
         status = random.random(size) < expit(baseline + MAIN_EFFECTS[cells] + covariates @ [0.7, 0, -0.3])
-        return Observations(Locus(A[cells]), Locus(B[cells]), status * 1.0, True, covariates=covariates)
+        return cohort(A[cells], B[cells], status, covariates)
 
     return draw
 
@@ -69,7 +68,7 @@ def measurements(
     corner_sd: float = 1,
     *,
     skewed: bool = False,
-    summaries: bool = False,
+    summarised: bool = False,
     covariate: bool = False,
     corner_shift: float = 0,
 ) -> Draw:
@@ -81,17 +80,16 @@ def measurements(
         cells = np.repeat(np.arange(9), totals)
         errors = random.exponential(size=size) - 1 if skewed else random.normal(size=size)
         values = MAIN_EFFECTS[cells] + corner_shift * (cells == 8) + sds[cells] * errors
-        if summaries:
+        if summarised:
             groups = [values[cells == cell] for cell in np.flatnonzero(totals)]
             means = np.array([group.mean() for group in groups])
             spreads = np.array([group.std(ddof=1) if len(group) > 1 else 0 for group in groups])
             seen = totals > 0
-            return Observations(Locus(A[seen]), Locus(B[seen]), means, False, totals[seen] * 1.0, spreads)
-        data = Observations(Locus(A[cells]), Locus(B[cells]), values, False)
+            return summaries(means, spreads, totals[seen], A[seen], B[seen])
         if covariate:
             age = random.normal(size=(size, 1)) + 0.5 * A[cells, None]
-            return replace(data, values=values + age[:, 0], covariates=age)
-        return data
+            return cohort(A[cells], B[cells], values + age[:, 0], age)
+        return cohort(A[cells], B[cells], values)
 
     return draw
 
@@ -108,11 +106,11 @@ LEVELS = [
     Setting(
         "binary, F2 of 100, identity link",
         table(100, 0.5, 0.08 + 0.4 * MAIN_EFFECTS),
-        Options(link="identity", design="f2"),
+        {"link": "identity", "design": "f2"},
     ),
     Setting("normal, 400 at frequency 0.3, equal SDs", measurements(400, 0.3)),
     Setting("normal, 400 at frequency 0.3, corner SD 3", measurements(400, 0.3, 3), in_quick=True),
-    Setting("the same as summaries", measurements(400, 0.3, 3, summaries=True)),
+    Setting("the same as summaries", measurements(400, 0.3, 3, summarised=True)),
     Setting("the same with a covariate", measurements(400, 0.3, 3, covariate=True)),
     Setting("normal, 200 at frequency 0.25, corner SD 3", measurements(200, 0.25, 3)),
     Setting("skewed, 400 at frequency 0.3, equal SDs", measurements(400, 0.3, skewed=True)),
@@ -132,23 +130,24 @@ POWERS = [
 ]
 
 
-def analysed(data: Observations, options: Options) -> InteractionResult:
+def analysed(data: pd.DataFrame, **options: object) -> InteractionTestResult:
     """The default analysis, but with fewer replicates, and those for the two tests of interaction only."""
-    examination = examine(data, options)
-    bootstraps = [
-        replace(bootstrap, replicates=REPLICATES, block=REPLICATES, run_length=REPLICATES)
-        for bootstrap in examination.bootstraps
-        if bootstrap.hypothesis.name in ("interaction", "additive_by_additive")
+    stage = examined(data, **options)
+    if not isinstance(stage, ResampleTests):
+        return stage
+    wanted = [
+        each for each in stage.bootstraps if each.hypothesis.name in ("interaction", "additive_by_additive")
     ]
-    examination = replace(examination, bootstraps=bootstraps)
-    return conclude(examination, [resample(examination, run) for run in examination.runs()])
+    schedule = Schedule(len(wanted), REPLICATES, 1, REPLICATES)
+    stage = replace(stage, schedule=schedule, bootstraps=wanted, block=REPLICATES)
+    return stage.combine(map(stage.run, schedule))
 
 
 def rejection_rates(setting: Setting, trials: int) -> np.ndarray:
     """The 4-d.f. and the 1-d.f. test, by `p_value` and by `p_value_asymptotic`."""
     random, rejections = generator(1, setting.name), np.zeros((2, 2))
     for trial in range(trials):
-        tests = analysed(setting.draw(random), replace(setting.options, seed=trial)).tests[:2]
+        tests = analysed(setting.draw(random), **setting.options, seed=trial).tests[:2]
         rejections += [
             [p is not None and p <= ALPHA for p in (test.p_value, test.p_value_asymptotic)] for test in tests
         ]
@@ -161,13 +160,12 @@ def case_control_coverage(trials: int) -> float:
     penetrances = 0.1 + 0.1 * MAIN_EFFECTS
     prevalence = frequencies @ penetrances
     truth = [penetrances[0], penetrances[3] - penetrances[0]]
-    options = Options("genotype", "identity", "case_control", prevalence, replicates=0)
+    options = {"parameterization": "genotype", "link": "identity", "design": "case_control", "replicates": 0}
     random, covered = generator(1, "coverage"), 0
     for _ in range(trials):
         cases = random.multinomial(1000, frequencies * penetrances / prevalence)
         controls = random.multinomial(1000, frequencies * (1 - penetrances) / (1 - prevalence))
-        data = Observations(Locus(A), Locus(B), cases * 1.0, True, (cases + controls) * 1.0)
-        effects = examine(data, options).result.effects
+        effects = analyse(binary_table(cases, cases + controls), **options, prevalence=prevalence).effects
         covered += sum(e.lower <= value <= e.upper for e, value in zip(effects[:2], truth, strict=True))
     return covered / (2 * trials)
 

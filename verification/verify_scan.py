@@ -1,12 +1,10 @@
 """The family-wise error of a scan, in data with strong main effects and no interaction."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from twolocus.engine.scan.passes import scan_pairs
-from twolocus.engine.scan.packed import Options, Study
+from tests.engine.scan.examples import scan
 from verification.checks import Check, monte_carlo_range
 
 ALPHA, WORST = 0.05, 0.075
@@ -62,7 +60,7 @@ SETTINGS = [
 ]
 
 
-def simulate(setting, rng, interaction=0.0):
+def simulated_scan(setting, rng, interaction=0.0):
     shape = setting.markers, setting.size
     frequencies = rng.uniform(*setting.frequencies, (setting.markers, 1))
     causal = [2, setting.markers - 3]
@@ -85,20 +83,20 @@ def simulate(setting, rng, interaction=0.0):
     trait = mean - mean.mean() + errors(size=setting.size) * (1 + setting.unequal * carriers[0])
     markers[rng.random(shape) < setting.missing] = -1
     # The adjusted p-values are read directly, so alpha only has to admit this many replicates.
-    options = Options(setting.test, 1, setting.replicates, 0.5, int(rng.integers(2**31)))
+    options = {"replicates": setting.replicates, "alpha": 0.5, "seed": int(rng.integers(2**31))}
     if setting.matched:
         strata = np.argsort(np.argsort(strata, kind="stable")) // 2
     values = trait > 0 if setting.binary else trait
-    return Study.of(markers, values, options, binary=setting.binary, covariates=covariates, strata=strata)
+    return scan(markers, values, covariates, strata, test=setting.test, top=1, cores=1, **options)
 
 
 def rejections(setting, trials, seed, interaction=0.0):
     """The share of scans with a significant pair: by resampling, and by Bonferroni's rule on asymptotic p-values."""
     rng, found = np.random.default_rng(seed), []
     for _ in range(trials):
-        result = scan_pairs(simulate(setting, rng, interaction))
-        best, tested = result.pairs[0], result.pair_count - result.untestable_count
-        found.append((best.adjusted.p_value <= ALPHA, best.score >= math.log(tested / ALPHA)))
+        result = simulated_scan(setting, rng, interaction)
+        best, tested = result.pairs[0], result.pair_count - result.untestable_pair_count
+        found.append((best.p_value_adjusted <= ALPHA, best.p_value_asymptotic <= ALPHA / tested))
     return np.mean(found, axis=0)
 
 

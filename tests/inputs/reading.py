@@ -1,19 +1,14 @@
-"""One small study, and reading files as the service does but in this process."""
+"""One small study, and reading files as a user of the library does."""
 
 import tempfile
 from pathlib import Path
 
 import numpy as np
-import zstandard
 
-from twolocus.workers.errors import RefusalError
+import twolocus as tl
 from twolocus.engine.data.loading import load_observations
 from twolocus.engine.data.request import ObservedRequest, WithCovariates
-from twolocus.engine.data.dataset import Dataset
-from twolocus.engine.data.description import DatasetDetails
-from twolocus.engine.data.options import UploadOptions
-from twolocus.engine.data.table import UploadedFile
-from twolocus.engine.data.formats.reading import read_upload
+from twolocus.engine.errors import validated
 
 _rng = np.random.default_rng(1)
 IDS = [f"s{i:02}" for i in range(24)]
@@ -37,19 +32,14 @@ def text(table, separator=",", end="\n"):
 
 def upload(files, **options):
     with tempfile.TemporaryDirectory() as directory:
-        saved = [UploadedFile(name, Path(directory) / str(number)) for number, name in enumerate(files)]
-        for file, content in zip(saved, files.values(), strict=True):
-            file.path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_upload(saved, UploadOptions(**options), Path(directory))
+        paths = [Path(directory) / name for name in files]
+        for path, content in zip(paths, files.values(), strict=True):
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return tl.read(*paths, **options)
 
 
-def details(packed):
-    return DatasetDetails.model_validate_json(zstandard.decompress(packed.blocks["details"]))
-
-
-def observe(packed=None, diallelic=False, **request):
-    dataset = packed and Dataset("", packed.blocks.__getitem__)
-    body = Request.model_validate(COLUMNS | {"dataset_id": "x"} | request if packed else request)
+def observe(dataset=None, diallelic=False, **request):
+    body = validated(Request, COLUMNS | {"dataset_id": dataset.id} | request if dataset else request)
     return load_observations(body, dataset, trait_types=("binary", "quantitative"), diallelic=diallelic)
 
 
@@ -61,6 +51,6 @@ def is_the_study(data):
 def refusal(action, *arguments, **options):
     try:
         action(*arguments, **options)
-    except RefusalError as error:
-        return error.problem().detail
+    except (tl.InputError, tl.TooLargeError) as error:
+        return str(error)
     raise AssertionError("This should have been refused")

@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from tests.inputs.reading import STUDY, A, B, details, is_the_study, observe, refusal, rows, text, upload
+from tests.inputs.reading import STUDY, A, B, is_the_study, observe, refusal, rows, text, upload
 
 CROSS = [
     ["y", "id", "snp1", "snp2", "partial", "xm"],
@@ -88,9 +88,9 @@ FORMATS = {
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_every_format_gives_the_same_study(name):
-    packed = upload(FORMATS[name])
-    assert is_the_study(observe(packed, diallelic=True))
-    assert packed.overview.format == name.split()[0] or name == "vcf"
+    dataset = upload(FORMATS[name])
+    assert is_the_study(observe(dataset, diallelic=True))
+    assert dataset.overview.format == name.split()[0]
 
 
 @pytest.mark.parametrize(
@@ -112,8 +112,8 @@ def test_declaring_a_format_s_own_order_keeps_its_allele_names():
 
 
 def test_a_table_beside_a_qtl2_set_is_joined():
-    packed = upload(QTL2 | {"more.csv": "id,z\ns00,4\ns01,5\n", "README.txt": "Hello"})
-    assert observe(packed, trait={"column": "z", "type": "quantitative"}).values.tolist() == [4, 5]
+    dataset = upload(QTL2 | {"more.csv": "id,z\ns00,4\ns01,5\n", "README.txt": "Hello"})
+    assert observe(dataset, trait={"column": "z", "type": "quantitative"}).values.tolist() == [4, 5]
 
 
 def test_partial_calls_are_missing_even_at_a_dominant_marker():
@@ -150,8 +150,8 @@ def test_plink_s_status_needs_no_declaring():
 
 def test_minus_nine_is_missing_in_a_plink_phenotype_file():
     for name, header, column in (("p.txt", "#FID IID y\n", "y"), ("p.phe", "", "PHENO1")):
-        packed = upload(BED_SET | {name: header + "f s00 -9\nf s01 2.5\nf s02 -3\n"})
-        assert observe(packed, trait={"column": column, "type": "quantitative"}).values.tolist() == [2.5, -3]
+        dataset = upload(BED_SET | {name: header + "f s00 -9\nf s01 2.5\nf s02 -3\n"})
+        assert observe(dataset, trait={"column": column, "type": "quantitative"}).values.tolist() == [2.5, -3]
 
 
 def test_inbred_lines_have_no_heterozygote():
@@ -160,10 +160,17 @@ def test_inbred_lines_have_no_heterozygote():
     assert observe(upload(files)).loci[0].codes.tolist() == [2 * (a > 0) for a in A]
 
 
+def test_a_vcf_gives_each_sample_its_own_alleles():
+    frame = upload(FORMATS["vcf"]).to_frame()
+    # The second variant lists the ALT alleles G and A, and only A occurs.
+    expected = [[i, ("T/T", "T/C", "C/C")[a], ("T/T", "T/A", "A/A")[b], y] for i, a, b, y in STUDY]
+    assert frame[["id", "snp1", "snp2", "y"]].to_numpy().tolist() == expected
+
+
 def test_vcf_calls_that_are_partial_or_multi_allelic():
     calls = ["./.", "./1", "1", ".", "0/1/1", "2/1", "0/0", "1/2"] * 3
-    packed = upload({"s.vcf": VCF + variant(".", calls, alt="C,G"), "p.csv": QTL2["p.csv"]})
-    column = next(column for column in details(packed).columns if column.name == "1:100")
+    dataset = upload({"s.vcf": VCF + variant(".", calls, alt="C,G"), "p.csv": QTL2["p.csv"]})
+    column = next(column for column in dataset.details.columns if column.name == "1:100")
     assert (column.labels, column.missing_count) == (["C/G", "T/T"], 15)
 
 

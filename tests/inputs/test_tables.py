@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.inputs.reading import STUDY, details, is_the_study, observe, refusal, rows, text, upload
+from tests.inputs.reading import STUDY, is_the_study, observe, refusal, rows, text, upload
 from twolocus.engine import limits
 
 CLEAN = text(rows())
@@ -90,17 +90,13 @@ def test_row_order_and_dialect_change_nothing(separator, end, shuffled, titles):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
 @pytest.mark.parametrize("name", ["Größe", "Åke Løv", "µg/L", "M/F‡"])
 def test_a_header_keeps_its_accents(name, encoding):
-    assert details(upload({"t.csv": CLEAN.replace("id", name, 1).encode(encoding)})).columns[0].name == name
+    assert upload({"t.csv": CLEAN.replace("id", name, 1).encode(encoding)}).details.columns[0].name == name
 
 
 def test_other_code_pages_are_named():
     for encoding, option in (("utf-8", None), ("cp932", "cp932")):
-        assert (
-            details(upload({"t.csv": CLEAN.replace("id", "体重", 1).encode(encoding)}, encoding=option))
-            .columns[0]
-            .name
-            == "体重"
-        )
+        dataset = upload({"t.csv": CLEAN.replace("id", "体重", 1).encode(encoding)}, encoding=option)
+        assert dataset.details.columns[0].name == "体重"
 
 
 def test_json_records():
@@ -145,11 +141,11 @@ def test_a_diplotype_that_became_a_date_is_named():
 
 
 def test_the_description_gives_labels_ranges_and_missing_counts():
-    packed = upload({"t.csv": "Title\nid,g,y\n1,AG,2.5\n2,./.,NA\n3,GG,-1.5\n4,,7\n"})
-    _, g, y = details(packed).columns
+    dataset = upload({"t.csv": "Title\nid,g,y\n1,AG,2.5\n2,./.,NA\n3,GG,-1.5\n4,,7\n"})
+    _, g, y = dataset.details.columns
     assert (g.labels, g.missing_count, y.minimum, y.maximum, y.missing_count) == (["AG", "GG"], 2, -1.5, 7, 1)
-    assert (packed.overview.format, packed.overview.sample_count) == ("delimited", 4)
-    assert "rows 1 were skipped" in details(packed).notes[0].message
+    assert (dataset.overview.format, dataset.overview.sample_count) == ("delimited", 4)
+    assert "row 1 was skipped" in dataset.details.notes[0].message
 
 
 def test_files_join_by_id_and_account_for_strays():
@@ -160,9 +156,9 @@ def test_files_join_by_id_and_account_for_strays():
         [1, "twice"],
         [2, "twice"],
     ]
-    packed = upload({"g.csv": text(genotypes), "p.tsv": text(traits, "\t")})
-    assert (details(packed).duplicate_ids, details(packed).files[0].unmatched_ids) == (["twice"], ["only_g"])
-    data = observe(packed)
+    dataset = upload({"g.csv": text(genotypes), "p.tsv": text(traits, "\t")})
+    assert (dataset.details.duplicate_ids, dataset.details.files[0].unmatched_ids) == (["twice"], ["only_g"])
+    data = observe(dataset)
     assert [(e.reason, e.samples) for e in data.account.exclusions] == [
         ("duplicate_id", ["twice", "twice"]),
         ("unmatched_id", ["only_g"]),
@@ -182,8 +178,8 @@ def test_files_never_join_by_position():
 
 def test_the_id_is_one_that_the_files_share_and_no_other_column_contradicts():
     def joined(genotypes, traits, **options):
-        packed = upload({"g.csv": genotypes, "p.csv": traits}, **options)
-        data = observe(packed, a={"column": "g"}, b=None)
+        dataset = upload({"g.csv": genotypes, "p.csv": traits}, **options)
+        data = observe(dataset, a={"column": "g"}, b=None)
         return sorted(zip(data.loci[0].codes.tolist(), data.values.tolist(), strict=True))
 
     right = [(0, 30), (1, 10), (2, 20)]
@@ -205,10 +201,10 @@ def test_columns_may_be_named_like_their_genotypes():
 
 
 def test_different_columns_with_one_name_are_not_picked_unawares():
-    packed = upload(
+    dataset = upload(
         {"g.csv": CLEAN, "p.csv": text([row[0], row[3] + "1" * bool(i)] for i, row in enumerate(rows()))}
     )
-    assert "'y (1)', 'y (2)'" in refusal(observe, packed)
+    assert "'y (1)', 'y (2)'" in refusal(observe, dataset)
 
 
 def test_limits_are_refused(monkeypatch):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from tests.inputs.reading import observe, refusal, text, upload
-from twolocus.engine.data.numbers import read_numbers
+from twolocus.engine.data.labels import read_numbers
 
 QUANTITATIVE = {"type": "quantitative"}
 
@@ -24,8 +24,8 @@ def column(values, trait=QUANTITATIVE, others=None, **request):
         ["g", "y", "x"],
         *(["AG", y, x] for y, x in zip(values, others or ["k"] * len(values), strict=True)),
     ]
-    packed = upload({"t.tsv": text(table, "\t")})
-    return observe(packed, a={"column": "g"}, b=None, trait={"column": "y"} | trait, **request)
+    dataset = upload({"t.tsv": text(table, "\t")})
+    return observe(dataset, a={"column": "g"}, b=None, trait={"column": "y"} | trait, **request)
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from twolocus.engine.errors import InputError
-from twolocus.engine.scan.passes import best_scores, resample, scan_pairs
-from twolocus.engine.scan.effort import Runs
+import twolocus as tl
+from tests.engine.scan.examples import packed, scan, tabled
+from twolocus.engine.scan import stages
 from twolocus.engine.scan.null import fit_null
-from twolocus.engine.scan.packed import Options, Study
+from twolocus.engine.scan.passes import resample
+from twolocus.engine.scan.request import PairScanRequest
+from twolocus.engine.stages import Schedule
 
 SIZE = 1200
 _rng = np.random.default_rng(2)
@@ -14,14 +18,13 @@ CORNER = (MARKERS[10] == 2) & (MARKERS[20] == 2)
 LIABILITY = 1.5 * (MARKERS[4] > 0) + 0.6 * MARKERS[7] + AGE + STRATA + _rng.logistic(size=SIZE)
 
 
-def study_of(binary, liability=LIABILITY, covariates=AGE[:, None], **options):
-    trait = liability > 2.5 if binary else liability
-    return Study.of(MARKERS, trait, Options(**options), binary=binary, covariates=covariates, strata=STRATA)
+def arrays(binary, liability=LIABILITY, covariates=None):
+    return MARKERS, liability > 2.5 if binary else liability, covariates, STRATA
 
 
 @pytest.mark.parametrize("binary", [True, False])
 def test_replicates_keep_the_main_effects_the_covariates_and_the_strata(binary):
-    study = study_of(binary)
+    study = packed(*arrays(binary, covariates=AGE[:, None]))
     null = fit_null(study)
     assert null.loci[:2] == [4, 7]
     drawn = np.array([null.draw(study, index) for index in range(200)])
@@ -32,7 +35,7 @@ def test_replicates_keep_the_main_effects_the_covariates_and_the_strata(binary):
 
 @pytest.mark.parametrize("binary", [True, False])
 def test_with_nothing_to_keep_a_replicate_is_a_permutation_within_strata(binary):
-    study = study_of(binary, covariates=None, test="overall")
+    study = packed(*arrays(binary), test="overall")
     drawn = fit_null(study).draw(study, 0)
     for stratum in range(3):
         observed = np.sort(study.trait[stratum == STRATA])
@@ -41,36 +44,99 @@ def test_with_nothing_to_keep_a_replicate_is_a_permutation_within_strata(binary)
 
 
 def test_replicates_keep_the_strongest_locus_s_unequal_variances():
-    study = study_of(False, 3 * MARKERS[4] + AGE * (1 + 2 * (MARKERS[4] == 2)), covariates=None)
+    study = packed(*arrays(False, 3 * MARKERS[4] + AGE * (1 + 2 * (MARKERS[4] == 2))))
     drawn = fit_null(study).draw(study, 0)
     assert drawn[MARKERS[4] == 2].std() / drawn[MARKERS[4] == 0].std() == pytest.approx(3, rel=0.2)
 
 
+def test_a_rare_genotype_keeps_a_variance_that_fills_the_tails_of_the_residuals():
+    rare = np.arange(SIZE) < 60
+    markers = np.vstack([np.where(rare, 2, MARKERS[0] % 2), MARKERS[1:]])
+    study = packed(markers, 3 * markers[0] + AGE * np.where(rare, 6, 1))
+    null = fit_null(study)
+    drawn = np.array([null.draw(study, index) for index in range(50)]) - null.predictors
+    common = markers[0] == 0
+    observed = study.trait[rare].std() / study.trait[common].std()
+    assert drawn[:, rare].std() / drawn[:, common].std() == pytest.approx(observed, rel=0.2)
+
+
+def test_an_outlier_earns_its_genotype_no_effect():
+    markers = np.vstack([np.arange(SIZE) < 5, MARKERS[1:]])
+    result = scan(markers, AGE + 40 * (np.arange(SIZE) == 0), replicates=9, alpha=0.5)
+    assert "m0" not in result.main_effect_markers
+
+
+def test_an_outlier_earns_its_genotype_no_variance_and_so_stays_in_the_replicates():
+    outlier = np.arange(SIZE) == np.argmax(MARKERS[4] == 2)
+    study = packed(MARKERS, 3 * MARKERS[4] + AGE + 60 * outlier)
+    null = fit_null(study)
+    assert null.loci[0] == 4
+    assert null.spreads.max() / null.spreads.min() < 1.25
+    largest = [(null.draw(study, index) - null.predictors).max() for index in range(20)]
+    assert largest == pytest.approx([(study.trait - null.predictors).max()] * 20, rel=0.25)
+
+
+@pytest.mark.parametrize("width", [0, 1])
+def test_replicates_vary_within_matched_pairs_as_much_as_the_trait(width):
+    study = packed(MARKERS, LIABILITY, AGE[:, None][:, :width], np.arange(SIZE) // 2, test="overall")
+    null = fit_null(study)
+    drawn = np.array([null.draw(study, index) for index in range(20)])
+    assert np.diff(drawn)[:, ::2].std() == pytest.approx(np.diff(study.trait)[::2].std(), rel=0.02)
+
+
+def test_matched_pairs_do_not_make_false_findings():
+    random, pairs, found = np.random.default_rng(1), np.arange(200) // 2, 0
+    for seed in range(30):
+        # The pairs come from two populations, which differ in the trait and in their alleles.
+        markers = random.binomial(2, np.where(pairs < 50, 0.1, 0.7), (10, 200))
+        trait = 2 * (pairs >= 50) + random.normal(size=200)
+        result = scan(markers, trait, strata=pairs, test="overall", top=1, replicates=99, seed=seed)
+        found += result.pairs[0].significant
+    # At a true rate of 5%, more than 6 of 30 has a chance of 0.0006.
+    assert found <= 6
+
+
 @pytest.mark.parametrize("binary", [True, False])
 def test_a_planted_pair_is_found_and_thresholds_agree_with_adjusted_p_values(binary):
-    result = scan_pairs(study_of(binary, LIABILITY - 9 * CORNER, covariates=None, replicates=99, top=435))
-    assert (result.pairs[0].a, result.pairs[0].b, result.pairs[0].adjusted.p_value) == (10, 20, 0.01)
-    assert list(result.thresholds) == [0.1, 0.05]
-    loose = scan_pairs(study_of(binary, covariates=None, replicates=9, alpha=0.5, top=435, test="overall"))
+    result = scan(*arrays(binary, LIABILITY - 9 * CORNER), replicates=99, top=435)
+    assert (result.pairs[0].a, result.pairs[0].b, result.pairs[0].p_value_adjusted) == ("m10", "m20", 0.01)
+    assert [threshold.alpha for threshold in result.thresholds] == [0.1, 0.05]
+    loose = scan(*arrays(binary), replicates=9, alpha=0.5, top=435, test="overall")
     for found in (result, loose):
-        for alpha, score in found.thresholds.items():
-            assert all((pair.score > score) == (pair.adjusted.p_value <= alpha) for pair in found.pairs)
+        for threshold in found.thresholds:
+            for pair in found.pairs:
+                passes = pair.log10_p_value < threshold.log10_p_value
+                assert passes == (pair.p_value_adjusted <= threshold.alpha)
 
 
 @pytest.mark.parametrize("binary", [True, False])
-def test_the_division_into_runs_changes_no_replicate(binary):
-    study = study_of(binary, covariates=None)
-    null, runs = fit_null(study), Runs(study.pairs.split(100), 60, 25)
-    scores = best_scores(runs, (resample(study, null, *runs[index]) for index in range(len(runs))))
-    assert scores == pytest.approx(resample(study, null, study.pairs, range(60)), rel=1e-10)
+def test_the_division_into_chunks_changes_no_replicate(binary, monkeypatch):
+    frame, fields = tabled(*arrays(binary))
+    request = PairScanRequest(**fields, dataset_id="frame", replicates=60, alpha=0.1)
+    observed = tl.scan_pairs.prepare(request, tl.read(frame))
+    stage = observed.combine(map(observed.run, observed.schedule))
+    blocks = stage.scan.pairs.split(100)
+    divided = replace(stage, blocks=blocks, schedule=Schedule(len(blocks), 60, 2, 25))
+    # The result holds only what follows from the replicates' best scores, so take the scores themselves.
+    monkeypatch.setattr(stages, "describe", lambda *arguments: arguments[-1])
+    scores = divided.combine(map(divided.run, divided.schedule))
+    assert scores == pytest.approx(resample(stage.scan, stage.null, stage.scan.pairs, range(60)), rel=1e-10)
 
 
-def test_questions_without_an_answer_are_refused():
-    for message, trait, extra in [
+@pytest.mark.parametrize(
+    ("words", "trait", "extra"),
+    [
         ("same trait value", np.ones(SIZE), {}),
         ("covariates determine", 2 * AGE, {"covariates": AGE[:, None]}),
         ("within every stratum", STRATA, {"strata": STRATA}),
-        ("no pair", AGE, {"sets": ([3], [3])}),
-    ]:
-        with pytest.raises(InputError, match=message):
-            Study.of(MARKERS, trait, Options(), binary=False, **extra)
+    ],
+)
+def test_a_trait_without_an_answer_is_refused(words, trait, extra):
+    with pytest.raises(tl.InputError, match=words):
+        scan(MARKERS, trait, **extra)
+
+
+def test_a_scan_without_a_pair_is_refused():
+    frame, fields = tabled(MARKERS, AGE)
+    with pytest.raises(tl.InputError, match="No pair"):
+        tl.scan_pairs(frame, **fields | {"markers": ["m3"], "against": ["m3"]})

@@ -1,42 +1,50 @@
-"""The statistics against the interaction test, and the screening against an exhaustive run."""
+"""The statistics against plain regressions, and the screening against an exhaustive run."""
+
+import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from tests.engine.scan.definitions import TESTS, awkward, interaction_tests
-from twolocus.engine.scan.passes import merge, observe, resample, scan_block, scan_pairs
+import twolocus as tl
+from tests.engine.scan.definitions import TESTS, pair_tests
+from tests.engine.scan.examples import awkward, packed, scan, tabled
 from twolocus.engine.scan.null import fit_null
+from twolocus.engine.scan.passes import merge, observe, resample, scan_block
 from twolocus.engine.scan.records import DF, EARLIER, LATER, SCORE, observed_records
-from twolocus.engine.scan.packed import Options, Study
 from twolocus.engine.scan.tails import chi_square_score, f_score
 
 seeds, tests = st.integers(0, 10**6), st.sampled_from(TESTS)
 every_kind = pytest.mark.parametrize(("binary", "width"), [(True, 0), (True, 3), (False, 0), (False, 3)])
 
 
-def assert_matches_the_interaction_test(markers, trait, covariates, binary, test):
-    result = scan_pairs(
-        Study.of(markers, trait, Options(test, replicates=0), binary=binary, covariates=covariates)
-    )
-    expected = interaction_tests(markers, trait, covariates, binary, test)
+def assert_matches_plain_regressions(markers, trait, covariates, test):
+    result = scan(markers, trait, covariates, test=test, replicates=0)
+    calls = {f"m{index}": marker for index, marker in enumerate(markers)}
+    constant = {name for name, marker in calls.items() if len(set(marker[marker >= 0])) < 2}
+    assert {marker.name for marker in result.skipped_markers} == constant
+    expected = pair_tests(markers, trait, covariates, test)
+    expected = {names: comparison for names, comparison in expected.items() if constant.isdisjoint(names)}
     assert {(pair.a, pair.b) for pair in result.pairs} == set(expected)
-    assert result.untestable_count == result.pair_count - len(expected)
+    assert result.untestable_pair_count == result.pair_count - len(expected)
     for pair in result.pairs:
         alone = expected[pair.a, pair.b]
         assert (pair.df, pair.residual_df) == (alone.df, alone.residual_df)
         assert pair.statistic == pytest.approx(alone.statistic, rel=1e-7, abs=1e-6)
-        assert np.exp(-pair.score) == pytest.approx(alone.p_value_asymptotic, rel=1e-3)
-        assert pair.totals.sum() == ((markers[pair.a] >= 0) & (markers[pair.b] >= 0)).sum()
+        assert pair.p_value_asymptotic == pytest.approx(alone.p_value, rel=1e-3)
+        assert pair.sample_size == ((calls[pair.a] >= 0) & (calls[pair.b] >= 0)).sum()
 
 
 @every_kind
 @settings(max_examples=15)
 @given(seed=seeds, test=tests, size=st.sampled_from([100, 257, 700]))
-def test_each_pair_has_the_statistic_of_its_interaction_test(binary, width, seed, test, size):
-    assert_matches_the_interaction_test(*awkward(seed, size, 6, binary, width), binary, test)
+def test_each_pair_has_the_statistic_of_its_regressions(binary, width, seed, test, size):
+    markers, trait, covariates = awkward(seed, size, 6, binary, width)
+    assume(all(len(set(trait[a & b])) > 1 for a, b in itertools.combinations(markers >= 0, 2)))
+    assert_matches_plain_regressions(markers, trait, covariates, test)
 
 
 @pytest.mark.parametrize("test", TESTS)
@@ -45,16 +53,27 @@ def test_covariates_may_be_a_genotype_or_repeat_or_separate_the_outcomes(binary,
     markers, trait, covariates = awkward(3, 300, 6, binary, 1)
     only_cases = (trait > 0) & (np.arange(300) % 4 == 0)
     covariates = np.column_stack([covariates, 2 * covariates, markers[2] == 1, only_cases, np.ones(300)])
-    assert_matches_the_interaction_test(markers, trait, covariates, binary, test)
+    assert_matches_plain_regressions(markers, trait, covariates, test)
+
+
+@every_kind
+@pytest.mark.parametrize("test", TESTS)
+def test_a_pair_has_the_statistic_of_its_own_interaction_test(binary, width, test):
+    frame, fields = tabled(*awkward(1, 300, 6, binary, width))
+    for pair in tl.scan_pairs(frame, **fields, test=test, top=2, replicates=0).pairs:
+        alone = tl.interaction_test(frame, **pair.follow_up, replicates=0, seed=0)
+        own = alone.tests[TESTS.index(test)]
+        assert (pair.df, pair.residual_df, pair.sample_size) == (own.df, own.residual_df, alone.sample_size)
+        assert pair.statistic == pytest.approx(own.statistic, rel=1e-7, abs=1e-6)
+        assert pair.p_value_asymptotic == pytest.approx(own.p_value_asymptotic, rel=1e-3)
 
 
 def studies(seed, binary, width, test, count):
     """The same scan twice. With room for every pair among the top, the second can screen out none."""
     markers, trait, covariates = awkward(seed, 150 + seed % 500, count, binary, width)
-    return [
-        Study.of(markers, trait, Options(test, top, seed=seed), binary=binary, covariates=covariates)
-        for top in (5, count**2)
-    ]
+    screened = packed(markers, trait, covariates, test=test, top=5, seed=seed)
+    # A request may not ask for so many pairs, so this one is not validated.
+    return screened, replace(screened, request=screened.request.model_copy(update={"top": count**2}))
 
 
 @every_kind
@@ -62,7 +81,7 @@ def studies(seed, binary, width, test, count):
 @given(seed=seeds, test=tests)
 def test_screening_changes_neither_the_top_pairs_nor_the_grid(binary, width, seed, test):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("twolocus.engine.scan.study.MOST_BINS", 4)
+        patch.setattr("twolocus.engine.scan.packed.MOST_BINS", 4)
         screened, exhaustive = studies(seed, binary, width, test, 30 if binary and width else 140)
         found, everything, bins = (
             observe(screened, screened.pairs),
@@ -97,7 +116,7 @@ def test_a_replicate_is_an_exhaustive_scan_of_its_trait(binary, width, seed, tes
     study, exhaustive = studies(seed, binary, width, test, 14)
     null = fit_null(study)
     expected = [
-        observe(Study(**vars(exhaustive) | {"trait": null.draw(study, index)}), study.pairs).top[0, SCORE]
+        observe(replace(exhaustive, trait=null.draw(study, index)), study.pairs).top[0, SCORE]
         for index in range(11)
     ]
     assert resample(study, null, study.pairs, range(11)) == pytest.approx(expected, rel=1e-9)
@@ -111,7 +130,7 @@ def test_a_replicate_is_an_exhaustive_scan_of_its_trait(binary, width, seed, tes
 def test_blocks_hold_each_pair_of_two_sets_once(one, other, size):
     rng = np.random.default_rng(1)
     markers, trait = rng.integers(0, 3, (12, 200)), rng.integers(0, 2, 200)
-    study = Study.of(markers, trait, Options(), binary=True, sets=(list(one), list(other)))
+    study = packed(markers, trait == 1, sets=(list(one), list(other)))
     found = merge(study, (observe(study, block) for block in study.pairs.split(size)))
     expected = sorted({(min(a, b), max(a, b)) for a in one for b in other if a != b})
     assert sorted(map(tuple, found.top[:, [EARLIER, LATER]].tolist())) == expected

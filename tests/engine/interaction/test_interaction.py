@@ -1,7 +1,5 @@
 """The tests and estimates against statsmodels and a general optimiser."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -10,10 +8,21 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
-from tests.engine.effects.examples import COMMON, RISKS, A, B, binary_table, codes, named, samples, seeds
+from tests.engine.interaction.examples import (
+    A,
+    B,
+    analyse,
+    binary_table,
+    codes,
+    covariates_of,
+    is_binary,
+    is_diallelic,
+    named,
+    samples,
+    summaries,
+)
+from tests.engine.models.examples import COMMON, RISKS, seeds
 from twolocus.engine.binomial import BinomialRows
-from twolocus.engine.interaction.stages import analyse_interaction
-from twolocus.engine.interaction.inputs import Locus, Observations, Options
 from twolocus.engine.links import LINKS
 from twolocus.engine.models.model import Model
 from twolocus.engine.models.parameterizations import EFFECTS, PARAMETERIZATIONS, design_matrix
@@ -21,44 +30,73 @@ from twolocus.engine.spans import span
 
 pytestmark = pytest.mark.filterwarnings("ignore:::statsmodels", "ignore:The Identity link")
 
-PLAIN = Options(design="population", replicates=0)
+PLAIN = {"design": "population", "replicates": 0}
 OUTSIDE_LINKS = {"logit": sm.families.links.Logit(), "probit": sm.families.links.Probit()}
 
 
-def indicators(codes):
-    return (codes[:, None] == np.unique(codes)) * 1.0
+def indicators(locus):
+    return (np.asarray(locus)[:, None] == np.unique(locus)) * 1.0
+
+
+def covariance_of(result):
+    places = {effect.name: place for place, effect in enumerate(result.effects)}
+    matrix = np.full((len(places), len(places)), np.nan)
+    for entry in result.covariance:
+        row, column = places[entry.row], places[entry.column]
+        matrix[row, column] = matrix[column, row] = entry.value
+    return matrix
+
+
+def shares(split):
+    return split.variance_shares.model_dump(exclude_none=True)
 
 
 def outside_fit(data, columns, link="logit"):
     """A fit by statsmodels on those of the columns and covariates that add to the rank."""
-    design = np.ones((len(data.values), 1))
-    for column in np.column_stack(
-        [design, *columns, *([] if data.covariates is None else [data.covariates])]
-    ).T:
+    design = np.ones((len(data), 1))
+    for column in np.column_stack([design, *columns, covariates_of(data).to_numpy(float)]).T:
         if np.linalg.matrix_rank(wider := np.column_stack([design, column])) > design.shape[1]:
             design = wider
-    if not data.binary:
-        return sm.OLS(data.values, design).fit()
-    outcome = (
-        data.values if data.totals is None else np.column_stack([data.values, data.totals - data.values])
-    )
-    return sm.GLM(outcome, design, sm.families.Binomial(OUTSIDE_LINKS[link])).fit(tol=1e-11, maxiter=60)
+    if not is_binary(data):
+        return sm.OLS(data.y.to_numpy(), design).fit()
+    outcome = np.c_[data.affected, data.total - data.affected] if "total" in data else data.y.to_numpy()
+    return sm.GLM(1.0 * outcome, design, sm.families.Binomial(OUTSIDE_LINKS[link])).fit(tol=1e-11, maxiter=60)
 
 
-def assert_tests_agree(data, link="logit"):
-    a, b = data.a.codes, data.b.codes
-    of_a, of_b = indicators(a), indicators(b)
-    models = {"none": [], "a": [of_a], "b": [of_b], "both": [of_a, of_b], "cells": [indicators(100 * a + b)]}
-    models["product"] = [of_a, of_b, a * b * (data.a.diallelic and data.b.diallelic)]
-    fits = {name: outside_fit(data, columns, link) for name, columns in models.items()}
+def least_deviance(fit, link):
+    """statsmodels clips its probabilities, and so can stall where one is tiny. A general optimiser goes on."""
+    if fit.converged:
+        return fit.deviance
+    shares, totals, design = fit.model.endog, fit.model.n_trials, fit.model.exog
+    log_cdf = special.log_ndtr if link == "probit" else special.log_expit
+    saturated = special.xlogy(shares, shares) + special.xlogy(1 - shares, 1 - shares)
+
+    def deviance(slopes):
+        fitted = shares * log_cdf(design @ slopes) + (1 - shares) * log_cdf(-design @ slopes)
+        return 2 * np.sum(totals * (saturated - fitted))
+
+    return min(fit.deviance, optimize.minimize(deviance, np.zeros(design.shape[1]), jac="3-point").fun)
+
+
+def assert_tests_agree(data, link=None):
+    of_a, of_b = indicators(data.a), indicators(data.b)
+    models = {"none": [], "a": [of_a], "b": [of_b], "both": [of_a, of_b]}
+    models["cells"] = [indicators(data.groupby(["a", "b"]).ngroup())]
+    models["product"] = [
+        of_a,
+        of_b,
+        *([data.a * data.b] if is_diallelic(data.a) and is_diallelic(data.b) else []),
+    ]
+    fits = {name: outside_fit(data, columns, link or "logit") for name, columns in models.items()}
     pairs = [("both", "cells"), ("both", "product"), ("none", "cells"), ("b", "both"), ("a", "both")]
-    for test, names in zip(analyse_interaction(data, replace(PLAIN, link=link)).tests, pairs, strict=True):
+    for test, names in zip(analyse(data, **PLAIN, link=link).tests, pairs, strict=True):
         reduced, full = (fits[name] for name in names)
         assert test.df == reduced.df_resid - full.df_resid
         if test.df == 0:
             assert test.p_value is None
-        elif data.binary:
-            assert test.statistic == pytest.approx(reduced.deviance - full.deviance, abs=1e-5)
+        elif is_binary(data):
+            expected = least_deviance(reduced, link) - least_deviance(full, link)
+            assert test.statistic == pytest.approx(expected, abs=1e-5)
         else:
             assert (test.statistic, test.p_value_asymptotic) == pytest.approx(
                 full.compare_f_test(reduced)[:2]
@@ -72,24 +110,29 @@ def test_random_tables_with_empty_and_pure_cells(seed, largest, link):
     totals = random.integers(1, largest, 9)
     affected = random.binomial(totals, random.beta(0.8, 0.8, 9))
     affected[:2] = 0, totals[1]
-    table = Observations(Locus(A[seen]), Locus(B[seen]), affected[seen] * 1.0, True, totals[seen] * 1.0)
-    assert_tests_agree(table, link)
+    assert_tests_agree(binary_table(affected, totals)[seen], link)
+
+
+def test_a_probit_fit_far_out_in_the_tails():
+    affected, totals = (
+        [0, 1759, 2864, 0, 0, 351, 303, 280, 1743],
+        [2970, 1759, 2868, 0, 0, 514, 2253, 1419, 2110],
+    )
+    assert_tests_agree(binary_table(affected, totals).query("total > 0"), "probit")
 
 
 @settings(max_examples=20)
 @given(seeds, st.sampled_from([None, "logit", "probit"]), st.sampled_from([(3, 3), (6, 3), (2, 4)]))
 def test_samples_with_covariates(seed, link, genotypes):
-    assert_tests_agree(samples(seed, 150, binary=bool(link), genotypes=genotypes), link or "logit")
+    assert_tests_agree(samples(seed, 150, binary=bool(link), genotypes=genotypes), link)
 
 
 @pytest.mark.parametrize("binary", [True, False])
 def test_constant_repeated_and_genotypic_covariates_cost_only_their_rank(binary):
     data = samples(1, binary=binary)
-    x = data.covariates
-    extra = [np.full(400, 0.1), 1e6 * x[:, 0] - x[:, 1], data.a.codes * data.b.codes]
-    data = replace(data, covariates=np.column_stack([x, *extra]))
+    data = data.assign(x2=0.1, x3=1e6 * data.x0 - data.x1, x4=data.a * data.b)
     assert_tests_agree(data)
-    result = analyse_interaction(data, PLAIN)
+    result = analyse(data, **PLAIN)
     assert result.tests[0].df == 3
     assert "covariate_not_estimable" in codes(result)
     assert named(result.effects)["add_add"].estimate is None
@@ -100,18 +143,17 @@ def test_constant_repeated_and_genotypic_covariates_cost_only_their_rank(binary)
 @pytest.mark.parametrize("kept", [list(range(9)), [0, 1, 3, 5, 6]])
 def test_estimates_and_a_chosen_test(form, link, kept):
     data = samples(2, binary=bool(link))
-    options = replace(PLAIN, parameterization=form, link=link or "logit", confidence=0.9)
-    full_model = tuple(EFFECTS[index] for index in kept[1:])
-    result = analyse_interaction(data, replace(options, full_model=full_model, tested=("add_a", "add_dom")))
-    frequencies = (np.bincount(locus.codes) / 400 for locus in (data.a, data.b))
-    design = design_matrix(form, *frequencies)[3 * data.a.codes + data.b.codes]
+    options = PLAIN | {"parameterization": form, "link": link, "confidence": 0.9}
+    full_model = [EFFECTS[index] for index in kept[1:]]
+    result = analyse(data, **options, full_model=full_model, test=["add_a", "add_dom"])
+    frequencies = (np.bincount(locus) / 400 for locus in (data.a, data.b))
+    design = design_matrix(form, *frequencies)[3 * data.a + data.b]
     # The mean is reported at the average of the covariates.
-    full = outside_fit(
-        replace(data, covariates=data.covariates - data.covariates.mean(0)), design.T[kept], link
-    )
+    centred = data.assign(**covariates_of(data) - covariates_of(data).mean())
+    full = outside_fit(centred, design.T[kept], link)
     found = [(e.estimate, e.standard_error, e.lower, e.upper) for e in result.effects + result.covariates]
     assert_allclose(found, np.column_stack([full.params, full.bse, full.conf_int(0.1)]), atol=1e-6)
-    assert_allclose(result.effect_covariance, full.cov_params()[: len(kept), : len(kept)], atol=1e-6)
+    assert_allclose(covariance_of(result), full.cov_params()[: len(kept), : len(kept)], atol=1e-6)
     reduced = outside_fit(data, [design[:, index] for index in kept if index not in (1, 6)], link)
     expected = reduced.deviance - full.deviance if link else full.compare_f_test(reduced)[0]
     assert named(result.tests)["chosen"].statistic == pytest.approx(expected, abs=1e-6)
@@ -119,22 +161,20 @@ def test_estimates_and_a_chosen_test(form, link, kept):
 
 def test_the_product_term_has_its_coefficient():
     data = samples(3, binary=True)
-    a, b = data.a.codes, data.b.codes
-    outside = outside_fit(data, [a * b, indicators(a), indicators(b)])
-    found = analyse_interaction(data, PLAIN).tests[1].coefficient
+    outside = outside_fit(data, [data.a * data.b, indicators(data.a), indicators(data.b)])
+    found = analyse(data, **PLAIN).tests[1].coefficient
     assert (found.estimate, found.standard_error) == pytest.approx((outside.params[1], outside.bse[1]))
 
 
 def test_multi_allelic_effects_are_against_the_commonest_genotypes():
     data = samples(4, binary=False, covariates=0, genotypes=(5, 3))
-    a, b = data.a.codes, data.b.codes
-    common_a, common_b = np.bincount(a).argmax(), np.bincount(b).argmax()
-    other = (common_a + 1) % 5
-    result = analyse_interaction(data, PLAIN)
-    means = [data.values[(a == genotype) & (b == common_b)].mean() for genotype in (common_a, other)]
+    common_a, other, *_ = data.a.value_counts().index
+    common_b = data.b.value_counts().index[0]
+    result = analyse(data, **PLAIN)
+    means = [data.y[(data.a == genotype) & (data.b == common_b)].mean() for genotype in (common_a, other)]
     assert named(result.effects)["mean"].estimate == pytest.approx(means[0])
     assert named(result.effects)[f"a[{other}]"].estimate == pytest.approx(means[1] - means[0])
-    assert list(result.variance.components) == ["locus_a", "locus_b", "interaction"]
+    assert list(result.variance_components.to_dict()) == ["locus_a", "locus_b", "interaction"]
 
 
 @settings(max_examples=25)
@@ -158,10 +198,8 @@ def test_the_identity_link_finds_the_constrained_optimum(seed, prevalence):
     inside = optimize.LinearConstraint(design, 1e-10, 1 - 1e-10)
     starts = ([level, 0, 0, 0, 0] for level in (0.05, 0.3, 0.7))
     fits = [optimize.minimize(deviance, x, method="SLSQP", constraints=inside, tol=1e-11) for x in starts]
-    options = Options(
-        link="identity", design=None if prevalence else "f2", prevalence=prevalence, replicates=0
-    )
-    found = analyse_interaction(binary_table(affected, totals), options).tests[0].statistic
+    options = {"link": "identity", "design": None if prevalence else "f2", "prevalence": prevalence}
+    found = analyse(binary_table(affected, totals), **options, replicates=0).tests[0].statistic
     # SLSQP may stall or stop at a lesser optimum, so its results bound ours, which must be feasible itself.
     assert all(found <= fit.fun + 1e-3 for fit in fits if np.abs(design @ fit.x - 0.5).max() < 0.5 + 1e-8)
     rows = BinomialRows.of_table(affected * 1.0, totals * 1.0, "identity", ratio)
@@ -172,9 +210,10 @@ def test_the_identity_link_finds_the_constrained_optimum(seed, prevalence):
 
 def test_the_identity_link_with_covariates():
     data = samples(5, 3000, binary=True)
-    design = np.column_stack([indicators(3 * data.a.codes + data.b.codes), data.covariates])
-    outside = sm.GLM(data.values, design, sm.families.Binomial(sm.families.links.Identity())).fit(tol=1e-12)
-    result = analyse_interaction(data, replace(PLAIN, link="identity"))
+    design = np.column_stack([indicators(3 * data.a + data.b), covariates_of(data)])
+    family = sm.families.Binomial(sm.families.links.Identity())
+    outside = sm.GLM(data.y.to_numpy(float), design, family).fit(tol=1e-12)
+    result = analyse(data, **PLAIN, link="identity")
     found = [(e.estimate, e.standard_error) for e in result.covariates]
     assert_allclose(found, np.column_stack([outside.params, outside.bse])[9:], atol=1e-6)
 
@@ -184,32 +223,30 @@ def test_a_prevalence_recovers_the_population_from_cases_and_controls(link):
     prevalence = COMMON.mean(RISKS)
     cases = np.rint(1e7 * COMMON.joint * RISKS / prevalence)
     controls = np.rint(1e7 * COMMON.joint * (1 - RISKS) / (1 - prevalence))
-    options = Options(link=link, design="case_control", prevalence=prevalence, alpha=1e-300, replicates=0)
-    result = analyse_interaction(binary_table(cases, cases + controls), options)
+    options = {"link": link, "design": "case_control", "prevalence": prevalence, "alpha": 1e-12}
+    result = analyse(binary_table(cases, cases + controls), **options, replicates=0)
     truth = Model(RISKS, "identity").on_scale(link)
     assert_allclose([cell.penetrance for cell in result.cells], RISKS.ravel(), atol=1e-5)
     assert_allclose(
         [e.estimate for e in result.effects], truth.effects("noia_statistical", COMMON), atol=1e-4
     )
-    assert result.variance.shares == pytest.approx(truth.variance(COMMON).shares, abs=1e-5)
+    assert shares(result) == pytest.approx(shares(truth.variance(COMMON)), abs=1e-5)
 
 
 def test_summaries_give_what_their_samples_give():
     data = samples(6, binary=False, covariates=0)
-    groups = [data.values[3 * data.a.codes + data.b.codes == cell] for cell in range(9)]
-    means, sds, totals = np.array([(g.mean(), g.std(ddof=1), len(g)) for g in groups]).T
-    summaries = Observations(Locus(A), Locus(B), means, False, totals, sds)
-    first, second = (analyse_interaction(each, PLAIN) for each in (data, summaries))
+    means, sds, totals = data.groupby(["a", "b"]).y.agg(["mean", "std", "size"]).to_numpy().T
+    first, second = (analyse(each, **PLAIN) for each in (data, summaries(means, sds, totals)))
     assert_allclose([t.p_value for t in first.tests], [t.p_value for t in second.tests])
-    assert_allclose(first.effect_covariance, second.effect_covariance, atol=1e-14)
+    assert_allclose(covariance_of(first), covariance_of(second), atol=1e-14, equal_nan=False)
     assert_allclose([(cell.mean, cell.sd) for cell in second.cells], np.column_stack([means, sds]))
-    assert first.variance.shares == pytest.approx(second.variance.shares)
+    assert shares(first) == pytest.approx(shares(second))
 
 
 def test_large_cells_of_unequal_variance_get_welchs_test():
     totals, sds = np.array([900, 3000, 500, 3000, 9000, 800, 500, 800, 200.0]), 1 + 2.0 * (A + B > 2)
     means = np.random.default_rng(7).normal(0, 0.08, 9)
-    result = analyse_interaction(Observations(Locus(A), Locus(B), means, False, totals, sds))
+    result = analyse(summaries(means, sds, totals))
     welch = sm.stats.anova_generic(means, sds**2, totals, use_var="unequal")
     overall = named(result.tests)["overall"]
     assert overall.p_value_method == "welch"
@@ -220,12 +257,12 @@ def test_large_cells_of_unequal_variance_get_welchs_test():
 
 def test_association_between_the_loci():
     data = samples(8, binary=False)
-    b = np.where(np.arange(400) < 120, data.a.codes, data.b.codes)
-    result = analyse_interaction(replace(data, b=Locus(b)), PLAIN)
-    counts = stats.contingency.crosstab(data.a.codes, b).count
+    b = np.where(np.arange(400) < 120, data.a, data.b)
+    result = analyse(data.assign(b=b), **PLAIN)
+    counts = stats.contingency.crosstab(data.a, b).count
     assert result.association.p_value_asymptotic == pytest.approx(stats.chi2_contingency(counts).pvalue)
     assert result.association.cramers_v == pytest.approx(stats.contingency.association(counts))
-    assert result.association.correlation == pytest.approx(np.corrcoef(data.a.codes, b)[0, 1])
+    assert result.association.correlation == pytest.approx(np.corrcoef(data.a, b)[0, 1])
     assert result.variance.decomposition == "joint"
     adjusted = [cell.adjusted_mean for cell in result.cells]
     assert result.variance.genetic == pytest.approx(np.cov(adjusted, aweights=counts.ravel(), ddof=0))

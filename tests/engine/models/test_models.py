@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from tests.engine.effects.examples import (
+from tests.engine.models.examples import (
     COMMON,
     F2,
     RISKS,
@@ -14,9 +14,10 @@ from tests.engine.effects.examples import (
     populations,
     uncorrelated,
 )
-from twolocus.engine.models import patterns
-from twolocus.engine.models.forms import convert, covariance_of_predictors, marginal_means
+from twolocus.engine.errors import InputError
 from twolocus.engine.links import LINKS
+from twolocus.engine.models import patterns
+from twolocus.engine.models.forms import covariance_of_predictors, marginal_means, rewrite
 from twolocus.engine.models.model import Model
 from twolocus.engine.models.parameterizations import (
     EFFECTS,
@@ -26,7 +27,6 @@ from twolocus.engine.models.parameterizations import (
 )
 from twolocus.engine.models.population import Population, hardy_weinberg
 from twolocus.engine.models.variance import components, factor_components, standard_effects
-from twolocus.engine.errors import InputError
 
 forms, links = st.sampled_from(PARAMETERIZATIONS), st.sampled_from(LINKS)
 
@@ -41,7 +41,7 @@ def explained(table, joint, *columns):
 
 @given(penetrances, populations, forms, links)
 def test_effects_lead_back_to_the_table(table, population, form, link):
-    effects = convert(Model(table, "identity"), population, form, link).values
+    effects = rewrite(Model(table, "identity"), population, form, link).values
     back = Model.from_effects(dict(zip(EFFECTS, effects, strict=True)), form, population, link)
     assert_allclose(back.means, table, atol=1e-11)
 
@@ -51,7 +51,7 @@ def test_shares_with_mean_and_signs_lead_back_to_the_table(table, population, li
     model = Model(table, "identity").on_scale(link)
     signs = standard_effects(model.predictors, population)
     negative = [name for name, sign in zip(GENETIC_EFFECTS, signs, strict=True) if sign < 0]
-    shares = model.variance(population).shares
+    shares = model.variance(population).variance_shares.model_dump(exclude_none=True)
     for level in ({"mean": population.mean(model.predictors)}, {"prevalence": population.mean(table)}):
         back = Model.from_shares(shares, population, link, negative=negative, **level)
         assert_allclose(back.means, table, atol=1e-10)
@@ -92,7 +92,7 @@ def test_a_component_is_a_squared_noia_effect_times_its_columns_variance(table, 
 def test_totals_are_what_nested_regressions_explain(table, population, emptied):
     joint = population.joint * ~np.isin(np.arange(9), list(emptied)).reshape(3, 3)
     joint /= joint.sum()
-    variance = Model(table, None).variance(Population(joint))
+    variance = Model(table, None).variance(Population(joint)).variance
     additive, main = explained(table, joint, A, B), explained(table, joint, A, B, A == 1, B == 1)
     genetic = explained(table, joint, *np.eye(9))
     found = [variance.additive, variance.dominance, variance.interaction]
@@ -118,7 +118,7 @@ def test_standard_errors_follow_the_numerical_derivative(to, link):
 
     def converted(values, covariance=None):
         model = Model.from_effects(dict(zip(EFFECTS, values, strict=True)), "f2", population, "logit")
-        return convert(model, population, to, link, covariance)
+        return rewrite(model, population, to, link, covariance)
 
     slopes = np.column_stack(
         [
@@ -151,7 +151,9 @@ def test_a_pattern_number_reads_the_table_row_by_row():
 def test_a_scaled_pattern_meets_its_targets(number, link, prevalence):
     model = patterns.with_heritability(f"M{number}", 5e-4, COMMON, link, prevalence=prevalence)
     assert COMMON.mean(model.means) == pytest.approx(prevalence)
-    assert sum(model.variance(COMMON).shares.values()) == pytest.approx(5e-4)
+    split = model.variance(COMMON)
+    assert sum(split.variance_shares.model_dump(exclude_none=True).values()) == pytest.approx(5e-4)
+    assert split.heritability == pytest.approx(5e-4)
 
 
 def test_an_unreachable_heritability_names_the_most_that_is_reachable():
@@ -164,12 +166,12 @@ def test_an_unreachable_heritability_names_the_most_that_is_reachable():
 @pytest.mark.parametrize(
     ("question", "words"),
     [
-        (lambda: convert(Model(np.eye(3), "identity"), F2, "f2", "logit"), "logit is infinite"),
+        (lambda: rewrite(Model(np.eye(3), "identity"), F2, "f2", "logit"), "logit is infinite"),
         (lambda: Model.from_effects({"mean": 0.8, "add_a": 0.3}, "f2", F2, "identity"), "penetrance of 1.1"),
         (lambda: Model.from_shares({"add_a": 0.6, "add_b": 0.4}, F2), "less than 1"),
         (lambda: Model.from_shares({"dom_a": 0.1}, Population.of_cross("backcross")), "dom_a"),
-        (lambda: convert(Model(RISKS, None), F2, "penetrance"), "genotype_means"),
-        (lambda: convert(Model(RISKS, None), F2, "variance_shares"), "residual_sd"),
+        (lambda: rewrite(Model(RISKS, None), F2, "penetrance"), "genotype_means"),
+        (lambda: rewrite(Model(RISKS, None), F2, "variance_shares"), "residual_sd"),
         (lambda: patterns.with_heritability("M511", 0.1, F2), "flat"),
         (lambda: patterns.pattern("M512"), "no pattern"),
         (lambda: Population.independent(hardy_weinberg(0), hardy_weinberg(0.5)), "one genotype"),
