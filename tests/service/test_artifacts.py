@@ -8,8 +8,8 @@ import openpyxl
 import pytest
 
 from tests.running import TWOLOCUS, environment, free_port
-from twolocus.engine.reports.spreadsheets import as_csv_text
 from twolocus.engine.penetrance.request import LISTERIA
+from twolocus.engine.reports.spreadsheets import as_csv_text
 
 LABELS = ["=1+1", "4/5", "<b>", "$x^$", "_*1"]
 AWKWARD = {

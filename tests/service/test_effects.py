@@ -1,14 +1,16 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 
-from tests.engine.effects.examples import RISKS, A, B, binary_table, samples
-from twolocus.engine.interaction.stages import analyse_interaction
-from twolocus.engine.interaction.inputs import Options
+import twolocus as tl
 from twolocus.engine.models.parameterizations import PARAMETERIZATIONS
 
 ROUTE = "interaction-tests"
+A, B = np.divmod(np.arange(9), 3)
+RISKS = np.array([[0.05, 0.1, 0.3], [0.12, 0.4, 0.2], [0.5, 0.25, 0.8]])
 POPULATION = {"a": {"hom1": 0.5, "het": 0.3, "hom2": 0.2}, "b": {"frequency": 0.3}}
 AFFECTED = [2, 4, 6, 4, 8, 10, 6, 10, 17]
 COUNTS = [{"a": cell // 3, "b": cell % 3, "affected": y, "total": 20} for cell, y in enumerate(AFFECTED)]
@@ -145,10 +147,8 @@ def test_the_detectable_share_of_the_papers_example(client):
 
 def test_the_job_gives_what_the_library_gives(client):
     result = client.analyse(ROUTE, {"cells": COUNTS, "design": "f2", "seed": 4})
-    expected = analyse_interaction(binary_table(AFFECTED, 20), Options(design="f2", seed=4))
-    assert named(result["tests"], "p_value") == {test.name: test.p_value for test in expected.tests}
+    assert result == tl.interaction_test(cells=COUNTS, design="f2", seed=4).to_dict()
     assert result["tests"][0]["p_value_method"] == "parametric_bootstrap"
-    assert result["variance_shares"] == expected.variance.shares
     assert result["cells"][8]["penetrance"] == 17 / 20
     assert "null" not in json.dumps(result)
 
@@ -160,13 +160,17 @@ def test_summaries_of_a_quantitative_trait(client):
 
 
 def test_star_alleles_with_covariates_and_a_transform(client):
-    data = samples(1, 300, binary=False, genotypes=(4, 3))
-    stars, snps = ["*1/*1", "*1/*2", "*1/*3", "*2/*3"], ["AA", "AG", "GG"]
-    rows = zip(data.a.codes, data.b.codes, np.exp(data.values), data.covariates, strict=True)
-    lines = [
-        f"{stars[a]},{snps[b]},{dose},{x[0]},{'north' if x[1] > 0 else 'south'}" for a, b, dose, x in rows
-    ]
-    dataset = client.upload({"warfarin.csv": "\n".join(["CYP2C9,VKORC1,dose,age,site", *lines])})
+    rng = np.random.default_rng(1)
+    patients = pd.DataFrame(
+        {
+            "CYP2C9": rng.choice(["*1/*1", "*1/*2", "*1/*3", "*2/*3"], 300),
+            "VKORC1": rng.choice(["AA", "AG", "GG"], 300),
+            "dose": rng.lognormal(size=300),
+            "age": rng.normal(size=300),
+            "site": rng.choice(["north", "south"], 300, p=[0.7, 0.3]),
+        }
+    )
+    dataset = client.upload({"warfarin.csv": patients.to_csv(index=False)})
     body = {
         "dataset_id": dataset["id"],
         "a": {"column": "CYP2C9"},
@@ -176,8 +180,10 @@ def test_star_alleles_with_covariates_and_a_transform(client):
     result = client.analyse(
         ROUTE, body | {"trait": {"column": "dose", "transform": "log"}, "covariates": ["age", "site"]}
     )
-    data.covariates[:, 1] = data.covariates[:, 1] > 0
-    statistic = analyse_interaction(data, Options(replicates=0)).tests[0].statistic
+    reduced, full = (
+        smf.ols(f"np.log(dose) ~ CYP2C9 {joint} VKORC1 + age + site", patients).fit() for joint in "+*"
+    )
+    statistic = full.compare_f_test(reduced)[0]
     assert (result["tests"][0]["df"], result["tests"][0]["statistic"]) == (6, pytest.approx(statistic))
     assert named(result["scale_check"]["scales"], "statistic")["log"] == pytest.approx(statistic)
     assert (result["parameterization"], len(result["effects"])) == ("indicator", 12)

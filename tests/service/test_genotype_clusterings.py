@@ -3,9 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from twolocus.engine.clustering.stages import cluster_genotypes
-from twolocus.engine.clustering.options import Options
-from twolocus.engine.clustering.trait import from_samples
+import twolocus as tl
 from twolocus.engine.clustering.request import DIPLOTYPES
 from verification.clustering_data import Study
 
@@ -20,22 +18,19 @@ def samples_of(groups, values):
 
 @pytest.mark.parametrize("choices", [{}, {"method": "rpm"}, {"calibration": "parametric"}])
 def test_the_job_gives_what_the_library_gives(client, choices):
-    groups, values, covariates = Study(35, means=(0, 3, 6), covariates=True).draw(np.random.default_rng(0))[1]
+    groups, values, covariates, *_ = Study(35, means=(0, 3, 6), covariates=True).draw(
+        np.random.default_rng(0)
+    )[1]
     samples = [
         sample | {"covariates": {"age": age, "inhibitor": "yes" if medicated else "no"}}
         for sample, (age, medicated) in zip(samples_of(groups, values), covariates.tolist(), strict=True)
     ]
     choices = choices | {"replicates": 300, "seed": 5}
     result = client.analyse(ROUTE, {"samples": samples, "covariates": ["age", "inhibitor"]} | choices)
-    expected = cluster_genotypes(from_samples(groups, values, covariates), Options(**choices))
-
-    assert result["cluster_count"] == len(expected.clusters) >= 3
-    assert [(s["statistic"], s["p_value"]) for s in result["steps"]] == [
-        (s.statistic, s.tally.p_value) for s in expected.steps
-    ]
-    assert [(g["mean"], g["cluster"] - 1, g["stability"]) for g in result["genotypes"]] == [
-        (g.mean, g.cluster, g.stability) for g in expected.groups
-    ]
+    assert (
+        result == tl.cluster_genotypes(samples=samples, covariates=["age", "inhibitor"], **choices).to_dict()
+    )
+    assert result["cluster_count"] >= 3
     assert [slope["name"] for slope in result["covariates"]] == ["age", "inhibitor=yes"]
     assert sum(cluster["sample_share"] for cluster in result["clusters"]) == pytest.approx(1)
     assert "null" not in json.dumps(result)

@@ -1,12 +1,12 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 
+import twolocus as tl
 from tests.inputs.reading import text
 from tests.plink import epistasis, write_bed
-from twolocus.engine.scan.passes import scan_pairs
-from twolocus.engine.scan.packed import Options, Study
 
 SIZE = 400
 _rng = np.random.default_rng(5)
@@ -43,13 +43,12 @@ def test_a_scan_finds_the_pair_and_hands_it_to_the_interaction_test(client, data
     assert (best["sample_size"], best["association"]) == (alone["sample_size"], alone["association"])
     assert alone["a"] in result["loci"]
 
-    values, options = LEVEL > 3.5 if trait is BINARY else LEVEL, Options(top=4, replicates=99, seed=3)
-    here = scan_pairs(
-        Study.of(MARKERS, values, options, binary=trait is BINARY, covariates=AGE[:, None], strata=SEX)
+    frame = pd.DataFrame(
+        {"sex": SEX, "age": AGE, "level": LEVEL} | {f"m{i}": calls for i, calls in enumerate(MARKERS)}
     )
-    assert [pair["p_value"] for pair in result["pairs"]] == [pair.adjusted.p_value for pair in here.pairs]
-    thresholds = {entry["alpha"]: -np.log(entry["p_value_asymptotic"]) for entry in result["thresholds"]}
-    assert thresholds == pytest.approx(here.thresholds)
+    here = tl.scan_pairs(frame.replace(-1, np.nan), **body)
+    assert [pair["p_value"] for pair in result["pairs"]] == [pair.p_value for pair in here.pairs]
+    assert result["thresholds"] == [pytest.approx(threshold.to_dict()) for threshold in here.thresholds]
 
 
 def test_every_column_that_is_not_scanned_is_listed(client, dataset):

@@ -2,9 +2,7 @@ import json
 
 import pytest
 
-from tests.engine.penetrance.definitions import LISTERIA as LISTERIA_COUNTS
-from twolocus.engine.penetrance.comparison import compare_models
-from twolocus.engine.penetrance.study import Study
+import twolocus as tl
 from twolocus.engine.penetrance.request import LISTERIA
 
 ROUTE = "penetrance-fits"
@@ -17,13 +15,7 @@ def with_cell(**fields):
 
 def test_the_job_gives_what_the_library_gives(client):
     result = client.analyse(ROUTE, LISTERIA | {"replicates": 200})
-    expected = compare_models(Study(LISTERIA_COUNTS, design="f2", replicates=200, seed=1))
-    assert [(m["name"], m["deviance"], m["p_value"]) for m in result["models"]] == [
-        (m.candidate.model.name, m.fit.deviance, m.goodness.p_value) for m in expected.models
-    ]
-    assert [t["p_value"] for t in result["nested_tests"]] == [
-        t.significance.p_value for t in expected.nested_tests
-    ]
+    assert result == tl.fit_penetrance(**LISTERIA, replicates=200).to_dict()
     assert (len(result["models"]), len(result["nested_tests"]), result["sample_size"]) == (69, 48, 116)
     assert "allele B of D5M357" in result["summary"]
     assert "null" not in json.dumps(result)

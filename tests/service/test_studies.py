@@ -4,7 +4,10 @@ import io
 import pytest
 
 from tests.inputs.test_genetic_formats import FORMATS
-from twolocus.workers.analyses.studies import acceptance, clustering, power_scan, simulation
+from twolocus.engine.studies.acceptance.request import EXAMPLE as ACCEPTANCE
+from twolocus.engine.studies.power.request import EXAMPLE as POWER
+from twolocus.engine.studies.recovery.request import EXAMPLE as RECOVERY
+from twolocus.engine.studies.simulation.request import EXAMPLE as SIMULATION
 
 MEANS = {"form": "pattern", "name": "checkerboard", "levels": {"low": 1, "high": 2}, "residual_sd": 0.001}
 
@@ -14,7 +17,7 @@ def table(client, job, name):
 
 
 def test_a_simulated_data_set_is_the_same_downloaded_and_kept(client):
-    body = simulation.EXAMPLE | {"dataset_count": 3, "sample_size": 1000, "noise_markers": 900}
+    body = SIMULATION | {"dataset_count": 3, "sample_size": 1000, "noise_markers": 900}
     job = client.finish(client.submit("simulations", body))
     assert job["progress"]["total"] == 3
     rows = table(client, job, "dataset-3.csv")
@@ -31,7 +34,7 @@ def test_a_simulated_data_set_is_the_same_downloaded_and_kept(client):
 
 
 def test_fixed_numbers_of_cases_and_controls(client):
-    body = {name: value for name, value in simulation.EXAMPLE.items() if name != "sample_size"}
+    body = {name: value for name, value in SIMULATION.items() if name != "sample_size"}
     job = client.finish(
         client.submit("simulations", body | {"cases": 30, "controls": 70, "dataset_count": 2})
     )
@@ -71,7 +74,7 @@ def test_the_control_keeps_the_truth_s_masking_and_a_point_does_not_depend_on_th
 
 
 def test_a_clear_partition_is_recovered_with_a_pooled_null(client):
-    body = clustering.EXAMPLE | {
+    body = RECOVERY | {
         "model": MEANS | {"residual_sd": 0.3},
         "pooled_null": True,
         "dataset_count": 20,
@@ -115,7 +118,7 @@ def test_a_power_scan_agrees_with_the_power_route_and_with_itself(client):
 
 
 def test_a_power_scan_says_when_empty_cells_undo_the_theory(client):
-    body = power_scan.EXAMPLE | {
+    body = POWER | {
         "design": None,
         "frequencies": [0.1],
         "sample_sizes": [3000],
@@ -128,7 +131,7 @@ def test_a_power_scan_says_when_empty_cells_undo_the_theory(client):
 
 
 def test_a_power_report_says_when_the_target_is_already_reached(client):
-    body = power_scan.EXAMPLE | {
+    body = POWER | {
         "mode": "simulated",
         "sample_sizes": [50_000],
         "alphas": [0.05],
@@ -143,26 +146,39 @@ def test_a_power_report_says_when_the_target_is_already_reached(client):
     [
         (
             "simulations",
-            simulation.EXAMPLE | {"dataset_count": 100_000},
+            SIMULATION | {"dataset_count": 100_000},
             "600,000,000 values, and the limit is",
         ),
-        ("simulations", simulation.EXAMPLE | {"cases": 5}, "either sample_size"),
-        ("simulations", simulation.EXAMPLE | {"errors": "gamma"}, "binary trait"),
+        ("simulations", SIMULATION | {"cases": 5}, "either sample_size"),
+        ("simulations", SIMULATION | {"errors": "gamma"}, "binary trait"),
         (
             "acceptance-studies",
-            acceptance.EXAMPLE | {"dataset_count": 10**7, "replicates": 99},
+            ACCEPTANCE | {"dataset_count": 10**7, "replicates": 99},
             "the limit is 20,000",
         ),
-        ("acceptance-studies", acceptance.EXAMPLE | {"model": MEANS}, "binary trait"),
+        ("acceptance-studies", ACCEPTANCE | {"model": MEANS}, "binary trait"),
         (
             "acceptance-studies",
-            acceptance.EXAMPLE | {"sweep": [{"parameters": ["p_a1"], "values": [1]}]},
+            ACCEPTANCE | {"sweep": [{"parameters": ["p_a1"], "values": [1]}]},
             "not p_a1",
         ),
-        ("clustering-studies", clustering.EXAMPLE | {"dataset_count": 10**7}, "the limit is 20,000"),
-        ("clustering-studies", clustering.EXAMPLE | {"alpha": 0.001}, "4999 replicates"),
-        ("power-scans", power_scan.EXAMPLE | {"effect_factors": list(range(600))}, "1,200 curves"),
+        ("clustering-studies", RECOVERY | {"dataset_count": 10**7}, "the limit is 20,000"),
+        ("clustering-studies", RECOVERY | {"alpha": 0.001}, "4999 replicates"),
+        ("power-scans", POWER | {"effect_factors": list(range(600))}, "1,200 curves"),
     ],
 )
 def test_a_study_is_refused_at_once(client, route, body, words):
     assert words in client.refusal(route, body)["detail"]
+
+
+@pytest.mark.parametrize(
+    ("route", "body"),
+    [
+        ("acceptance-studies", ACCEPTANCE | {"dataset_count": 200}),
+        ("clustering-studies", RECOVERY | {"dataset_count": 20, "replicates": 99}),
+        ("power-scans", POWER | {"dataset_count": 200}),
+    ],
+)
+def test_a_drawn_seed_is_the_one_that_was_used(client, route, body):
+    drawn = client.analyse(route, {name: value for name, value in body.items() if name != "seed"})
+    assert client.analyse(route, body | {"seed": drawn["seed"]}) == drawn

@@ -1,36 +1,38 @@
 """A real worker whose penetrance fits go wrong on certain seeds, or which poses as another release."""
 
-import dataclasses
 import os
 import signal
 import time
 
+from twolocus.engine import versions
+from twolocus.engine.penetrance import stages
+from twolocus.engine.penetrance.bootstrap import bootstrap
+from twolocus.engine.penetrance.description import describe
 from twolocus.service.cli import main
-from twolocus.workers import versions
-from twolocus.engine.registry import ANALYSES
 
 RAISES, DIES, HANGS = 666, 667, 668
-honest = ANALYSES["penetrance_fit"]
 
 
-def run_chunk(plan, index):
-    if plan.study.seed == RAISES:
+def faulty_description(study, candidate):
+    if study.request.seed == RAISES:
         raise ZeroDivisionError("as planned")
-    if plan.study.seed == DIES:
+    if study.request.seed == DIES:
         os.kill(os.getpid(), signal.SIGKILL)
-    if plan.study.seed == HANGS:
+    if study.request.seed == HANGS:
         time.sleep(3600)
-    part = honest.run_chunk(plan, index)
-    if "TWOLOCUS_POSE_AS" in os.environ and part.tallies:
-        # Every part of this release is wrong, so a result that mixed one in would show it.
-        return dataclasses.replace(part, tallies=part.tallies + part.tallies)
-    return part
+    return describe(study, candidate)
+
+
+def wrong_bootstrap(study, replicates):
+    """Every part of this release is wrong, so a result that mixed one in would show it."""
+    tallies = bootstrap(study, replicates)
+    return tallies + tallies
 
 
 # Pool processes import this file under the name __mp_main__.
 if __name__ in ("__main__", "__mp_main__"):
-    ANALYSES["penetrance_fit"] = dataclasses.replace(honest, run_chunk=run_chunk)
+    stages.describe = faulty_description
     if release := os.environ.get("TWOLOCUS_POSE_AS"):
-        versions.version = lambda _: release
+        versions.version, stages.bootstrap = lambda _: release, wrong_bootstrap
 if __name__ == "__main__":
     main()

@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.inputs.test_genetic_formats import FORMATS
 from tests.running import Cluster, wait_for
 from twolocus.engine.penetrance.request import LISTERIA
-from twolocus.engine.registry import ANALYSES
+from twolocus.engine.registry import JOBS
 from twolocus.workers.store.connection import FORMAT
 
 STORES = Path(__file__).parent / "stores"
@@ -60,14 +60,14 @@ def save(cluster):
     jobs += [client.submit("pair-scans", {"dataset_id": dataset["id"], "trait": columns["trait"]})]
     jobs += [
         client.submit(analysis.route, next(iter(analysis.examples.values())))
-        for analysis in ANALYSES.values()
+        for analysis in JOBS.values()
         if analysis.kind != "pair_scan"
     ]
     paths = [f"/v1/jobs/{client.finish(job)['id']}" for job in jobs]
     unfinished = client.submit(
         "penetrance-fits", LISTERIA | {"models": ["IM(a2c/b2i)"], "replicates": 30_000}
     )
-    wait_for(lambda: client.get(f"/v1/jobs/{unfinished['id']}").json()["progress"]["completed"] >= 2)
+    wait_for(lambda: client.get(f"/v1/jobs/{unfinished['id']}").json()["progress"]["completed"] >= 4)
     worker.kill()
     paths += [f"/v1/datasets/{dataset['id']}", "/v1/datasets", "/v1/jobs?label=study:1"]
     commands = [

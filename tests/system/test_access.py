@@ -7,8 +7,8 @@ import pytest
 from standardwebhooks import Webhook
 
 from tests.running import Client, wait_for
-from twolocus.service.webhooks import is_allowed
 from twolocus.engine.penetrance.request import LISTERIA
+from twolocus.service.webhooks import is_allowed
 from twolocus.workers.settings import Settings
 
 ROUTE = "penetrance-fits"

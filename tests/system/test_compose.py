@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 from tests.running import Client, environment, wait_for
-from twolocus.service.launch.embedded_redis import find_server
 from twolocus.engine.penetrance.request import LISTERIA
+from twolocus.service.launch.embedded_redis import find_server
 from twolocus.workers.settings import Settings
 
 ROOT = Path(__file__).parents[2]

@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
+import twolocus as tl
 from tests.running import TWOLOCUS, environment, wait_for
 from tests.system import faulty_worker
-from twolocus.engine.penetrance.stages import PENETRANCE_FIT
 from twolocus.engine.penetrance.request import LISTERIA
 
 ROUTE = "penetrance-fits"
@@ -17,12 +17,12 @@ LONG = LISTERIA | {"models": ["IM(a2c/b2i)", "CAM3(a2/b1)"], "replicates": 20_00
 
 @pytest.fixture(scope="module")
 def undisturbed():
-    return PENETRANCE_FIT.run_here(LONG).model_dump(mode="json", exclude_none=True)["models"]
+    return tl.fit_penetrance(**LONG).to_dict()["models"]
 
 
 def under_way(client, body=LONG):
     job = client.submit(ROUTE, body)
-    wait_for(lambda: client.get(f"/v1/jobs/{job['id']}").json()["progress"]["completed"] >= 2)
+    wait_for(lambda: client.get(f"/v1/jobs/{job['id']}").json()["progress"]["completed"] >= 4)
     assert not client.get(f"/v1/jobs/{job['id']}").json()["done"]
     return job
 

@@ -7,12 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.running import TWOLOCUS, environment, free_port
 from tests.service.test_artifacts import AWKWARD
-from twolocus.engine.penetrance.request import LISTERIA
+from twolocus.engine.registry import ANALYSES
 
 ROOT = Path(__file__).parents[2]
 
@@ -52,25 +51,16 @@ def test_the_demo_starts_a_service_of_its_own(tmp_path):
     assert "D5M357" in (tmp_path / "listeria-report.html").read_text()
 
 
-def test_the_library_gives_the_numbers_of_the_service(client):
-    names = {}
-    exec("\n".join(blocks("docs/library.md", "python")), names)
-    samples = [
-        {"a": int(a), "b": int(b), "value": y}
-        for a, b, y in zip(names["a"], names["b"], names["values"], strict=True)
-    ]
-    fit = client.analyse("penetrance-fits", LISTERIA | {"models": ["CAM3(a2/b1)"]})
-    assert fit["models"][0]["p_value"] == names["best"].goodness.p_value
-    clustering = client.analyse("genotype-clusterings", {"samples": samples, "replicates": 999, "seed": 1})
-    assert clustering["p_value"] == names["clustering"].p_value
-    interaction = client.analyse(
-        "interaction-tests",
-        {"samples": samples, "trait": {"type": "quantitative"}, "replicates": 999, "seed": 1},
-    )
-    assert interaction["tests"][0]["p_value"] == pytest.approx(
-        names["interaction"].tests[0].p_value, rel=1e-12
-    )
-    assert names["needed"] == 17_252
+def test_the_python_page_prints_what_it_promises(tmp_path, monkeypatch, capsys):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    page, names = (ROOT / "docs/python.md").read_text(), {}
+    examples = re.findall(r"```python\n(.*?)```(?:\s*```text\n(.*?)```)?", page, re.DOTALL)
+    for program, promised in examples:
+        exec(program, names)
+        assert " ".join(promised.split()) in " ".join(capsys.readouterr().out.split())
+    assert all(f"tl.{analysis.name}(" in page for analysis in ANALYSES)
+    assert any(promised for _, promised in examples)
 
 
 def test_a_report_and_the_api_s_docs_work_in_a_browser_with_no_network(service, tmp_path):

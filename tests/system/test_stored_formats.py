@@ -1,3 +1,5 @@
+import html
+
 import pytest
 
 from tests.system.stored_formats import STORES, load
@@ -17,7 +19,13 @@ def test_a_store_of_every_format_opens_whole(cluster, number):
     saved, client = load(STORES / f"format-{number}.json.xz", cluster.store), cluster.client
     cluster.start_api()
     for path, reply in saved["replies"].items():
-        assert holds(client.get(path).json(), reply), path
+        assert holds(now := client.get(path).json(), reply), path
+        for artifact in reply.get("artifacts", []):
+            assert client.get(artifact["url"]).raise_for_status().content
+        if "result" in reply:
+            report = html.unescape(client.get(f"{path}/artifacts/report.html").text)
+            assert f'<p class="finding">{now["result"]["summary"]}</p>' in report
+            assert now["result"]["summary"].endswith(".")
     earlier = next(iter(saved["replies"].values()))
     assert (
         client.submit("penetrance-fits", saved["on_dataset"], headers={"Idempotency-Key": "kept"})["id"]

@@ -103,8 +103,10 @@ class Analysis(Generic[Request, Answer]):
         return body | named | ({"dataset_id": dataset.id} if dataset else {})
 
     def _fields(self) -> dict[str, FieldInfo]:
-        fields = self.request_type.model_fields
-        return {name: field for name, field in fields.items() if name not in ("dataset_id", "webhook_url")}
+        of_service = ("dataset_id", "webhook_url", "labels")
+        return {
+            name: field for name, field in self.request_type.model_fields.items() if name not in of_service
+        }
 
     def _signature(self) -> inspect.Signature:
         defaults = {
@@ -115,9 +117,8 @@ class Analysis(Generic[Request, Answer]):
         keywords = [
             Parameter(name, Parameter.KEYWORD_ONLY, default=default) for name, default in defaults.items()
         ]
-        return inspect.Signature(
-            [Parameter("data", Parameter.POSITIONAL_OR_KEYWORD, default=None), *keywords]
-        )
+        data = [Parameter("data", Parameter.POSITIONAL_OR_KEYWORD, default=None)]
+        return inspect.Signature(data * ("dataset_id" in self.request_type.model_fields) + keywords)
 
     def _manual(self) -> str:
         described = {

@@ -7,15 +7,16 @@ from twolocus.engine.compiled import inner
 
 
 @inner
-def factor(matrix: Floats, size: int, negligible: float, floored: bool = False) -> None:
-    """The factor in place, with its diagonal inverted.
+def factor(matrix: Floats, size: int, negligible: float, floored: bool = False) -> bool:
+    """The factor in place, with its diagonal inverted. False if a pivot is negative beyond rounding.
 
     A column whose pivot is negligible adds nothing new, and gets zeros. If `floored`, it gets the least pivot
     instead, so that a direction which separation has drained of information still takes a finite step.
     """
+    definite = True
     for row in range(size):
         first, pivot = 0, matrix[row, row]
-        least = negligible + 1e-13 * pivot if floored else negligible
+        least = negligible + 1e-13 * pivot
         # The rows of a saturated model begin with hundreds of zeros, which the factor keeps.
         while first < row and matrix[row, first] == 0:
             first += 1
@@ -25,7 +26,9 @@ def factor(matrix: Floats, size: int, negligible: float, floored: bool = False) 
                 left -= matrix[row, earlier] * matrix[column, earlier]
             matrix[row, column] = left * matrix[column, column]
             pivot -= matrix[row, column] * matrix[row, column]
+        definite &= pivot >= -1e-9 * abs(matrix[row, row])
         matrix[row, row] = 1 / math.sqrt(max(pivot, least)) if floored or pivot > least else 0.0
+    return definite
 
 
 @inner

@@ -70,7 +70,7 @@ class InputError(ValueError):
         return f"{first.place}: {first.detail}{more}" if first.place else first.detail + more
 
 
-class TooLargeError(ValueError):
+class TooLargeError(InputError):
     """A file is past a stated limit."""
 
 

@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from redis import RedisError
 from starlette.exceptions import HTTPException
 
-from twolocus.engine.errors import Fault, InputError, TooLargeError
+from twolocus.engine.errors import Fault, InputError
 from twolocus.workers.errors import REFUSALS, Problem, RefusalError, problem_of
 
 MEDIA_TYPE = "application/problem+json"
@@ -30,7 +30,7 @@ def install_handlers(app: FastAPI) -> None:
 
 async def _handle(request: Request, error: Exception) -> Response:
     match error:
-        case InputError() | TooLargeError() | RefusalError():
+        case InputError() | RefusalError():
             return respond(problem_of(error))
         case RequestValidationError():
             return respond(problem_of(InputError.of(error.errors(), _fault)))

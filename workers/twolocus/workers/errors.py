@@ -31,14 +31,14 @@ class RefusalError(Exception):
     code: ClassVar[str]
 
 
-REFUSALS = (InputError, TooLargeError, RefusalError)
+REFUSALS = (InputError, RefusalError)
 
 
-def problem_of(error: InputError | TooLargeError | RefusalError) -> Problem:
-    if isinstance(error, InputError):
-        return Problem.of(422, "invalid_input", str(error), error.faults)
+def problem_of(error: InputError | RefusalError) -> Problem:
     if isinstance(error, TooLargeError):
         return Problem.of(413, "too_large", str(error))
+    if isinstance(error, InputError):
+        return Problem.of(422, "invalid_input", str(error), error.faults)
     return Problem.of(error.status, error.code, str(error))
 
 

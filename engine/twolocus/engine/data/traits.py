@@ -1,5 +1,6 @@
 """A column as a binary or a quantitative trait."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -80,7 +81,9 @@ def _trait_type(trait: Trait, allowed: tuple[TraitType, ...], *, fixed_as_binary
         )
         raise InputError(f"This needs a {allowed[0]} trait, not a {declared} one.{hint}", "/trait")
     if not declared and len(allowed) > 1 and not fixed_as_binary:
-        raise InputError("Say whether the trait's type is binary or quantitative.", "/trait/type")
+        example = json.dumps({"column": trait.column, "type": "quantitative"}, ensure_ascii=False)
+        hint = f", as in {example}" if trait.column else ""
+        raise InputError(f"Say whether the trait's type is binary or quantitative{hint}.", "/trait/type")
     return declared or ("binary" if "binary" in allowed else "quantitative")
 
 

@@ -132,7 +132,7 @@ def on_verdict(check: ScaleVerdict, product: EffectTest, alpha: float) -> Iterat
         others = [scale for scale in check.scales if scale.p_value is not None and scale.p_value <= alpha]
         yield ResultNote(
             "interaction_on_other_scale",
-            f"The verdict holds for the scale analysed. The loci do not appear to add up on: {_names(others)}. "
+            f"The verdict holds for the scale analysed. The loci appear to interact on another ({_names(others)}). "
             "Run the test on that scale for a p-value to report.",
         )
 

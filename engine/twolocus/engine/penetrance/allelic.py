@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from twolocus.engine import cholesky
 from twolocus.engine.arrays import Floats
 from twolocus.engine.binomial_terms import deviance_of, surprise
 from twolocus.engine.compiled import inner, kernel
@@ -77,34 +78,6 @@ def _differentiate(rule: Floats, theta: Floats, affected: Floats, total: Floats,
 
 
 @inner
-def _solve(matrix: Floats, vector: Floats) -> bool:
-    """Solve a symmetric system in place from its lower triangle, by LDLᵀ.
-
-    An unknown whose pivot vanishes depends on the others and gets 0. False if a pivot is negative.
-    """
-    for j in range(SIZE):
-        diagonal = pivot = matrix[j, j]
-        for k in range(j):
-            pivot -= matrix[j, k] * matrix[k, j]
-        if pivot < -1e-9 * abs(diagonal):
-            return False
-        inverse = 1 / pivot if pivot > 1e-14 * diagonal else 0.0
-        matrix[j, j] = inverse
-        for i in range(j + 1, SIZE):
-            entry = matrix[i, j]
-            for k in range(j):
-                entry -= matrix[i, k] * matrix[k, j]
-            matrix[j, i] = entry
-            matrix[i, j] = entry * inverse
-            vector[i] -= matrix[i, j] * vector[j]
-    for j in range(SIZE - 1, -1, -1):
-        vector[j] *= matrix[j, j]
-        for i in range(j + 1, SIZE):
-            vector[j] -= matrix[i, j] * vector[i]
-    return True
-
-
-@inner
 def _propose(
     theta: Floats, bounds: Floats, slopes: Floats, damping: float, work: Floats, trial: Floats
 ) -> bool:
@@ -125,8 +98,9 @@ def _propose(
                 work[k, m] = 0.0 if held & (1 << k | 1 << m) else slopes[k, m]
             if not held & 1 << k:
                 work[k, k] += damping * slopes[6, k]
-        if not _solve(work, step):
+        if not cholesky.factor(work, SIZE, 0.0):
             return False
+        cholesky.solve(work, SIZE, step)
         first, reach = -1, 1.0
         for k in range(SIZE):
             room = bounds[int(step[k] > 0), k] - theta[k]
