@@ -117,3 +117,58 @@ def test_a_bed_file_brings_its_set(tmp_path):
 def test_a_mistake_is_named(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_a_covariate_of_the_category_type_is_categorical():
+    site = np.arange(SIZE) % 4
+    frame = FRAME.assign(site=site, level=LEVEL + 3 * (site == 1))
+    declared = analysed(frame, covariates=["site"], categorical=["site"])
+    assert analysed(frame.astype({"site": "category"}), covariates=["site"]).tests == declared.tests
+
+
+@pytest.mark.parametrize("levels", [(1, 2), (0, 1, 2, 5)])
+def test_minus_one_in_a_covariate_that_is_never_negative_is_refused(levels):
+    with pytest.raises(tl.InputError, match="'-1' looks like a code"):
+        analysed(FRAME.assign(x=np.resize([-1, *levels], SIZE)), covariates=["x"])
+
+
+@pytest.mark.parametrize("levels", [(-1, 1), (-1, 0, 1)])
+def test_a_contrast_keeps_its_minus_one(levels):
+    assert analysed(FRAME.assign(x=np.resize(levels, SIZE)), covariates=["x"]).sample_size == SIZE
+
+
+def test_a_scan_s_summary_names_a_marker_that_it_could_not_read():
+    frame = FRAME.assign(m1=FRAME.m1.mask(FRAME.index == 5, -1))
+    assert (
+        "could not be read as markers: 'm1'" in tl.scan_pairs(frame, trait=QUANTITATIVE, replicates=0).summary
+    )
+
+
+def test_columns_of_unusual_types_do_no_harm():
+    odd = FRAME.assign(
+        lists=[[1]] * SIZE,
+        long=LEVEL.astype(np.longdouble),
+        level=LEVEL.astype(">f8"),
+        m1=-np.round(-1.0 * FRAME.m1 + 1e-9),
+    )
+    assert analysed(odd).tests == analysed(FRAME).tests
+
+
+def test_stacked_frames_are_not_taken_for_repeated_ids():
+    assert analysed(pd.concat({"x": FRAME[:300], "y": FRAME[300:]})).tests == analysed(FRAME).tests
+
+
+def test_long_ids_join_although_one_frame_holds_them_as_floats():
+    ids = 10**10 + np.arange(SIZE)
+    dataset = tl.read(
+        FRAME.drop(columns="level").assign(id=ids), pd.DataFrame({"id": 1.0 * ids, "level": LEVEL})
+    )
+    assert analysed(dataset).tests == analysed(FRAME).tests
+
+
+def test_a_small_difference_in_mean_is_not_called_one_of_spread():
+    genotypes = np.arange(60_000) % 3
+    frame = pd.DataFrame({"g": genotypes, "y": _rng.normal(size=60_000) + 0.12 * (genotypes == 1)})
+    summary = tl.cluster_genotypes(frame, a="g", trait="y", replicates=99, seed=1).summary
+    assert "2 clusters" in summary
+    assert "explain under 1% of" in summary

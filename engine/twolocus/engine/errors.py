@@ -63,6 +63,7 @@ class InputError(ValueError):
         """From pydantic's errors."""
         error = cls("")
         error.faults, error._count = list(map(describe, errors[:MOST_FAULTS])), len(errors)
+        error.args = (str(error),)
         return error
 
     def __str__(self) -> str:

@@ -4,6 +4,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
+from numbers import Integral
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
@@ -22,7 +23,7 @@ def run_stages(
     first: Stage | ReplyModel, title: str, cores: int | None, progress: bool | None
 ) -> tuple[Any, list[Any]]:
     """The result, and the parts of the last stage. Kernels release the GIL, so threads can share the chunks."""
-    if cores is not None and not (isinstance(cores, int) and cores > 0):
+    if cores is not None and not (isinstance(cores, Integral) and cores > 0):
         raise InputError("cores is a whole number from 1.")
     if progress is None:
         progress = sys.stderr.isatty() or "ipykernel" in sys.modules

@@ -104,10 +104,14 @@ class GenotypeClusteringResult(ClusteringAccount, JobResult):
             return f"These data do not show that the trait differs among the {genotypes} ({tested})."
         if count == 1:
             return f"The {genotypes} form one cluster ({tested})."
-        share = f"{self.variance_explained:.0%} of the trait's variance"
+        explained = self.variance_explained
+        share = f"{f'{explained:.0%}' if explained >= 0.01 else 'under 1%'} of the trait's variance"
         if self.penalized_log_likelihood is None:
             return f"RPM parts the {genotypes} into {count} clusters, which explain {share} (for any effect at all, {tested})."
+        alike = sum(note.code == "similar_means" for note in self.notes) == count - 1
         how = (
-            "differ in spread rather than in mean" if self.variance_explained < 0.005 else f"explain {share}"
+            "differ in spread, and not clearly in mean"
+            if alike and self.p_value is not None
+            else f"explain {share}"
         )
         return f"The {genotypes} fall into {count} clusters ({tested}), which {how}."

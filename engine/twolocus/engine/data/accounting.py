@@ -61,7 +61,9 @@ def settle(sizes: Ints, lacks: Lacks, name: Callable[[int], str]) -> tuple[Sampl
             used = used & ~newly
     if not used.any():
         reasons = ", ".join(f"{e.count} {e.reason}" + f" in {e.column}" * bool(e.column) for e in exclusions)
-        hint = " If each row is its own sample, upload again with ignore_ids." * ("duplicate_id" in reasons)
+        hint = " If each row is its own sample, upload or read the data again with ignore_ids." * (
+            "duplicate_id" in reasons
+        )
         raise InputError(f"No sample is left to analyse ({reasons or 'every total is 0'}).{hint}")
     excluded = sum(exclusion.count for exclusion in exclusions)
     return SampleAccount(sample_size=sizes[used].sum(), excluded_count=excluded, exclusions=exclusions), used

@@ -27,7 +27,7 @@ def read_covariate(variable: Variable, *, categorical: bool) -> Covariate:
     numbers, ambiguous = read_numbers(column.labels, variable.decimal_mark)
     is_number = (np.isfinite(numbers) | ambiguous)[~missing]
     # A stray word among numbers is a fault to point to, not a reason to make each number a category.
-    if not categorical and 2 * is_number.sum() > len(is_number):
+    if not (categorical or column.categorical) and 2 * is_number.sum() > len(is_number):
         return Covariate(column.name, variable.numbers())
     keys = [
         None if absent else comparable(label) for label, absent in zip(column.labels, missing, strict=True)

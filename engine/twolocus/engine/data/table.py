@@ -47,6 +47,8 @@ class Column:
     plink_status: bool = False
     """As a binary trait, 2 is affected, 1 unaffected and 0 missing."""
     source: int = 0
+    categorical: bool = False
+    """Its numbers are known to be codes of categories."""
 
     @classmethod
     def of(cls, name: str, texts: Iterable[str]) -> "Column":

@@ -81,8 +81,9 @@ def _trait_type(trait: Trait, allowed: tuple[TraitType, ...], *, fixed_as_binary
         )
         raise InputError(f"This needs a {allowed[0]} trait, not a {declared} one.{hint}", "/trait")
     if not declared and len(allowed) > 1 and not fixed_as_binary:
-        example = json.dumps({"column": trait.column, "type": "quantitative"}, ensure_ascii=False)
-        hint = f", as in {example}" if trait.column else ""
+        column = json.dumps(trait.column, ensure_ascii=False)
+        forms = f', as in {{"column": {column}, "type": "quantitative"}} or {{"column": {column}, "affected": "case"}}'
+        hint = forms if trait.column else ""
         raise InputError(f"Say whether the trait's type is binary or quantitative{hint}.", "/trait/type")
     return declared or ("binary" if "binary" in allowed else "quantitative")
 

@@ -91,8 +91,10 @@ class Variable:
         others = values[~suspects & ~np.isnan(values)]
         for code in np.flatnonzero(suspects) if len(others) else ():
             if values[code] == -1:
-                # Contrasts and log ratios reach -1 honestly.
-                stands_out = others.min() > 0 and len(others) > 2
+                # Contrasts and log ratios reach -1 honestly, and a few samples may miss 0 or -2 by chance.
+                many = len(self.column.codes) >= 50
+                positive = others.min() > 0 and len(others) > 2 - many
+                stands_out = positive or (many and others.min() == 0 and len(others) > 3)
             elif values[code] < 0:
                 stands_out = others.min() >= 0 or (values[code] <= -99 and values[code] < 5 * others.min())
             else:

@@ -28,7 +28,7 @@ DESCRIPTION_SECONDS = 0.01
 def prepare(request: PenetranceFitRequest, dataset: Columns | None) -> Stage:
     if request.design == "case_control":
         raise InputError(
-            "Penetrances cannot be read off case-control counts. Use POST /v1/interaction-tests instead.",
+            "Penetrances cannot be read off case-control counts. Use an interaction test instead (interaction_test, or /v1/interaction-tests).",
             "/design",
         )
     require_enough_replicates(request.replicates, request.alpha)

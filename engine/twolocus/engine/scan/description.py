@@ -177,5 +177,5 @@ def _notes(scan: PackedScan, reading: Reading, leading: list[Ints]) -> Iterator[
     if names := [marker.name for marker in reading.skipped if marker.reason == "unreadable"]:
         yield ResultNote(
             "unreadable_columns",
-            f"Not scanned, for they do not read as markers of two alleles: {examples(names)}. See skipped_markers.",
+            f"Some labels in {examples(names)} are not genotypes of two alleles. skipped_markers says which.",
         )

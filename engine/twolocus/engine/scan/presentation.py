@@ -5,7 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
-from twolocus.engine.reports.phrases import adjustment_of, resampling_of
+from twolocus.engine.reports.phrases import adjustment_of, resampling_of, status_of
 from twolocus.engine.reports.presentation import Chart, Options, Presentation, Sheet
 from twolocus.engine.reports.style import COLOURS, WIDTH, Canvas, short
 from twolocus.engine.scan.result import PairScanResult
@@ -64,7 +64,7 @@ def _methods(result: PairScanResult, options: Options) -> str:
         "The p-values were not adjusted for the number of pairs",
     )
     return (
-        f"{result.pair_count:,} pairs of {result.marker_count:,} markers were scanned for {result.trait_name} in "
+        f"{status_of(options)}{result.pair_count:,} pairs of {result.marker_count:,} markers were scanned for {result.trait_name} in "
         f"{result.sample_size:,} samples, by {test} comparing {TESTED[result.test]}{adjustment_of(options)}. Missing calls "
         f"were dropped pair by pair, and degrees of freedom came from the occupied cells. {resampling}."
     )

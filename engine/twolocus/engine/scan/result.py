@@ -2,6 +2,7 @@
 
 from twolocus.engine.data.accounting import SampleAccount
 from twolocus.engine.data.loci import LocusEcho
+from twolocus.engine.data.table import examples
 from twolocus.engine.interaction.result import LocusAssociation
 from twolocus.engine.reports.phrases import evidence
 from twolocus.engine.reports.result import JobResult
@@ -92,11 +93,19 @@ class PairScanResult(SampleAccount, JobResult):
     """Two bins with no tested pair between them have no entry."""
 
     def finding(self) -> str:
+        unread = [marker.name for marker in self.skipped_markers if marker.reason == "unreadable"]
+        return (
+            self._best_pair()
+            + f" Not scanned, as they could not be read as markers: {examples(unread)}." * bool(unread)
+        )
+
+    def _best_pair(self) -> str:
         if not self.pairs:
             return "No pair has enough occupied cells to be tested."
         best, tested = self.pairs[0], self.pair_count - self.untestable_pair_count
         among = f"best of {tested:,} tested pairs" if tested > 1 else "only tested pair"
-        opening = f"The {among} is {best.a} with {best.b} (asymptotic {evidence(best.p_value_asymptotic)}"
+        sought = "any effect, of one locus or both" if self.test == "overall" else "interaction"
+        opening = f"In a scan for {sought}, the {among} is {best.a} with {best.b} (asymptotic {evidence(best.p_value_asymptotic)}"
         if best.p_value_adjusted is None:
             return f"{opening}, not adjusted for the number of pairs)."
         count = sum(bool(pair.significant) for pair in self.pairs)

@@ -45,8 +45,9 @@ def run(
     except (ValueError, TypeError) as error:
         raise typer.BadParameter(f"{request} is not a JSON object: {error}") from None
     route = route.strip("/").removeprefix("v1/")
-    if (report or save) and (not wait or route in ("power", "conversions")):
-        raise typer.BadParameter("--report and --save need a job, and need to wait for it.")
+    needs_job = typer.BadParameter("--report and --save need a job, and need to wait for it.")
+    if (report or save) and not wait:
+        raise needs_job
     remote = Remote(url, key, as_json)
     if files:
         dataset = remote.upload(files, dict(text.partition("=")[::2] for text in option or []))
@@ -55,6 +56,8 @@ def run(
         print(printable("\n".join([read, *(note["message"] for note in dataset["notes"])])), file=sys.stderr)
     reply = remote.submit(quote(route), body)
     if reply.status_code == 200:
+        if report or save:
+            raise needs_job
         print(json.dumps(reply.json(), indent=None if as_json else 2))
     elif wait:
         _show(remote, remote.watch(reply.json()), report, save)

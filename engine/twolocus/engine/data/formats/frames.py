@@ -12,35 +12,48 @@ from twolocus.engine.data.formats.plink import as_plink_table, is_plink_table
 from twolocus.engine.data.table import Column, Table, require_size
 from twolocus.engine.errors import InputError
 
-NAME = "the DataFrame"
 
-
-def read_frame(frame: pd.DataFrame) -> Table:
-    """An index that has a name, or holds text, is a column too. Rows are numbered from 1."""
+def read_frame(frame: pd.DataFrame, name: str = "the DataFrame") -> Table:
+    """An index is a column too if it has a name, or one level of text. Rows are numbered from 1."""
     if not isinstance(frame, pd.DataFrame):
         raise TypeError(f"Data are a dataset, a pandas DataFrame or a path, not a {type(frame).__name__}.")
     if frame.empty:
-        raise InputError("There are no samples.", file=NAME)
-    require_size(NAME, *frame.shape)
-    columns = [_column(name, values) for name, values in frame.items()]
+        raise InputError("There are no samples.", file=name)
+    require_size(name, *frame.shape)
+    columns = [_column(heading, values) for heading, values in frame.items()]
     for level in range(frame.index.nlevels):
         values = frame.index.get_level_values(level)
-        if values.name is not None or values.inferred_type == "string":
+        if values.name is not None or (values.inferred_type == "string" and frame.index.nlevels == 1):
             unnamed = UNNAMED_FIRST_COLUMN if "id" in frame.columns else "id"
             columns.insert(level, _column(unnamed if values.name is None else values.name, values))
-    table = Table(NAME, "dataframe", columns, 1 + np.arange(len(frame)), decimal_mark=".")
+    table = Table(name, "dataframe", columns, 1 + np.arange(len(frame)), decimal_mark=".")
     return as_plink_table(table) if is_plink_table([column.name for column in columns]) else table
 
 
 def _column(name: object, values: Any) -> Column:
-    codes, distinct = pd.factorize(values)
-    if distinct.dtype.kind in "iuf" and distinct.dtype != np.float16:
-        texts = pa.array(distinct.to_numpy()).cast(pa.string())
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iuf":
+        values = np.asarray(
+            values,
+            np.float64
+            if values.dtype.kind == "f" and values.dtype != np.float32
+            else values.dtype.newbyteorder("="),
+        )
+    try:
+        codes, distinct = pd.factorize(values)
+    except TypeError:  # Lists, for example.
+        codes, distinct = pd.factorize(values.map(str, na_action="ignore"))
+    if distinct.dtype.kind in "iuf":
+        numbers = np.asarray(distinct)
+        whole = numbers.dtype.kind == "f" and bool(
+            np.all((abs(numbers) < 2**53) & (numbers == numbers.round()))
+        )
+        texts = pa.array(numbers.astype(np.int64) if whole else numbers).cast(pa.string())
     else:
         texts = tidied(pa.array(list(map(_text, distinct.tolist())), pa.string()))
     labels = [*texts.to_pylist(), ""]
+    codes = (codes % len(labels)).astype(np.min_scalar_type(len(labels)))
     return Column(
-        " ".join(str(name).split()), labels, (codes % len(labels)).astype(np.min_scalar_type(len(labels)))
+        " ".join(str(name).split()), labels, codes, categorical=isinstance(values.dtype, pd.CategoricalDtype)
     )
 
 

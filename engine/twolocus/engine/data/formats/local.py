@@ -24,13 +24,13 @@ def read(*sources: "str | os.PathLike[str] | pd.DataFrame", **options: Any) -> D
     `header_row`, `encoding` and `separator`. A PLINK .bed or .ped brings the rest of its set with it.
     """
     chosen, paths, tables = validated(UploadOptions, options), list[Path](), []
-    for source in sources:
+    for number, source in enumerate(sources, 1):
         if isinstance(source, str | os.PathLike):
             paths += _files_of(Path(source).expanduser())
         else:
             from twolocus.engine.data.formats.frames import read_frame
 
-            tables.append(read_frame(source))
+            tables.append(read_frame(source, f"DataFrame {number}" if len(sources) > 1 else "the DataFrame"))
     if paths or not tables:
         files = [UploadedFile(path.name, path) for path in dict.fromkeys(paths)]
         with tempfile.TemporaryDirectory(prefix="twolocus-") as scratch:

@@ -51,8 +51,9 @@ class AcceptanceStudyResult(JobResult):
         accepted = ", ".join(
             f"{m.name} in {m.accepted:.0%}" + " (not always tested)" * bool(m.untested_count) for m in leading
         )
+        which = f" (the last of {len(self.points):,} settings)" * (len(self.points) > 1)
         return (
-            f"With data from {truth_of(self.options)} at {spelled(last.setting)}, the test of fit accepts {accepted} of the data "
+            f"With data from {truth_of(self.options)} at {spelled(last.setting)}{which}, the test of fit accepts {accepted} of the data "
             f"sets. {best.name} ranks first most often, in {best.ranked_first:.0%}."
         )
 

@@ -58,7 +58,7 @@ class SimulationResult(JobResult):
         )
 
     def finding(self) -> str:
-        return f"Drew {self.extent} from {truth_of(self.options)}. They are in data.csv."
+        return f"Drew {self.extent} from {truth_of(self.options)}."
 
     def keep(self, part: Callable[[type, int], Any]) -> None:
         self._batch = partial(part, SimulatedBatch)
