@@ -21,6 +21,7 @@ from twolocus.workers.store.datasets import DatasetStore
 from twolocus.workers.store.tasks import BROKER_LIST, Lease, LeaseLostError, TaskStore
 
 STARVED_SECONDS = 10
+SHORT_TURN_SECONDS = 0.1
 
 log = logging.getLogger(__name__)
 
@@ -43,11 +44,10 @@ class Runner:
 
     def run(self, task: str) -> None:
         self._busy, self._starved_since = True, None
-        # Chained tasks share one time limit, so they take only a sliver of it.
-        chain_until = time.monotonic() + self._settings.chunk_seconds / 100
+        started = time.monotonic()
         try:
             following = self._run_if_claimed(task)
-            while len(following) == 1 and self._may_skip_queue(following[0], chain_until):
+            while len(following) == 1 and self._may_skip_queue(following[0], time.monotonic() - started):
                 following = self._run_if_claimed(following[0].decode())
             publish(self._celery, following)
         except LeaseLostError:
@@ -57,10 +57,12 @@ class Runner:
         finally:
             self._busy, self._starved_since = False, None
 
-    def _may_skip_queue(self, task: bytes, chain_until: float) -> bool:
-        """A job that needs only combining waits for no other. Nor does a chunk, while no other job is waiting."""
+    def _may_skip_queue(self, task: bytes, seconds: float) -> bool:
+        """A job waits for no other if it needs only combining, or its turn has been short, or none is waiting."""
+        # Chained tasks share one time limit, so they take only a sliver of it.
+        has_time = seconds < self._settings.chunk_seconds / 100
         return task.endswith(b":combine") or (
-            time.monotonic() < chain_until and not self._redis.llen(BROKER_LIST)
+            has_time and (seconds < SHORT_TURN_SECONDS or not self._redis.llen(BROKER_LIST))
         )
 
     def _run_if_claimed(self, task: str) -> list[bytes]:
