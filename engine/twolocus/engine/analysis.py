@@ -79,7 +79,7 @@ class Analysis(Generic[Request, Answer]):
     def restore(self, stored: bytes) -> Answer:
         """A result from its JSON. In a store of format 1, some have no summary."""
         result = self.result_type.model_validate_json(stored)
-        result.summary = result.summary or result.finding()
+        result.summary = result.summary or result.summarised()
         return result
 
     def _as_request(self, fields: dict[str, Any], dataset: Dataset | None) -> dict[str, Any]:

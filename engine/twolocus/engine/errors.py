@@ -56,7 +56,7 @@ class InputError(ValueError):
     ) -> None:
         super().__init__(detail)
         self.faults = [Fault(detail=detail, pointer=pointer, file=file, row=row, column=column)]
-        self._count = 1
+        self._shown = self._count = 1
 
     @classmethod
     def of(cls, errors: Sequence[Any], describe: Callable[[Any], Fault] = Fault.of) -> "InputError":
@@ -66,9 +66,20 @@ class InputError(ValueError):
         error.args = (str(error),)
         return error
 
+    @classmethod
+    def joined(cls, errors: Sequence["InputError"]) -> "InputError":
+        """So that one refusal names everything that has to be mended."""
+        if len(errors) == 1:
+            return errors[0]
+        error = cls("")
+        error.faults = [fault for each in errors for fault in each.faults][:MOST_FAULTS]
+        error._shown = error._count = len(error.faults)
+        error.args = (str(error),)
+        return error
+
     def __str__(self) -> str:
-        first, more = self.faults[0], f" (and {self._count - 1} more)" * (self._count > 1)
-        return f"{first.place}: {first.detail}{more}" if first.place else first.detail + more
+        shown = (f"{f.place}: {f.detail}" if f.place else f.detail for f in self.faults[: self._shown])
+        return "\n".join(shown) + f" (and {self._count - self._shown} more)" * (self._count > self._shown)
 
 
 class TooLargeError(InputError):
@@ -83,3 +94,16 @@ def validated(kind: type[Request], fields: Mapping[str, Any]) -> Request:
         return kind.model_validate(fields)
     except ValidationError as error:
         raise InputError.of(error.errors(include_url=False)) from None
+
+
+def all_of(*steps: Callable[[], Any]) -> list[Any]:
+    """What each step gives, or else the faults of them all."""
+    results, errors = [], []
+    for step in steps:
+        try:
+            results.append(step())
+        except InputError as error:
+            errors.append(error)
+    if errors:
+        raise InputError.joined(errors)
+    return results

@@ -5,6 +5,8 @@ import resource
 from contextlib import suppress
 from pathlib import Path
 
+import pyarrow as pa
+
 from twolocus.engine import limits
 from twolocus.engine.data.dataset import Dataset
 from twolocus.engine.data.formats.reading import read_files
@@ -28,6 +30,9 @@ def read_in_own_process(
         os.dup2(nowhere.fileno(), 2)
     with suppress(ValueError):  # A lower cap is already in force.
         resource.setrlimit(resource.RLIMIT_DATA, (limits.READER_MEMORY_BYTES, limits.READER_MEMORY_BYTES))
+    pa.set_memory_pool(
+        pa.system_memory_pool()
+    )  # Arrow's own asks for huge pages, which are slow to touch once.
     try:
         return PackedDataset.of(Dataset(read_files(files, options, scratch), options))
     except MemoryError:

@@ -1,6 +1,6 @@
 """Every sample is either used, or excluded for one stated reason."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal, get_args
 
 import numpy as np
@@ -13,7 +13,7 @@ from twolocus.engine.schema import ReplyModel
 
 class Exclusion(ReplyModel):
     reason: str
-    """duplicate_id, unmatched_id, missing_trait, missing_genotype, ambiguous_genotype or missing_covariate."""
+    """not_selected, missing_condition, duplicate_id, unmatched_id, missing_trait, missing_genotype, ambiguous_genotype or missing_covariate."""
     column: str | None = None
     count: int
     samples: list[str]
@@ -36,6 +36,8 @@ class Account(SampleAccount):
 
 
 Reason = Literal[
+    "not_selected",
+    "missing_condition",
     "duplicate_id",
     "unmatched_id",
     "missing_trait",
@@ -45,7 +47,8 @@ Reason = Literal[
 ]
 Lacks = dict[tuple[Reason, str | None], Flags]
 """The samples that cannot be used, by the reason and the column at fault."""
-PRECEDENCE = {reason: place for place, reason in enumerate(get_args(Reason))} | {"missing_genotype": 3}
+PRECEDENCE = {reason: place for place, reason in enumerate(get_args(Reason))}
+PRECEDENCE["missing_genotype"] = PRECEDENCE["ambiguous_genotype"]
 """The two faults of a call rank alike, so that they are listed locus by locus."""
 
 
@@ -67,3 +70,29 @@ def settle(sizes: Ints, lacks: Lacks, name: Callable[[int], str]) -> tuple[Sampl
         raise InputError(f"No sample is left to analyse ({reasons or 'every total is 0'}).{hint}")
     excluded = sum(exclusion.count for exclusion in exclusions)
     return SampleAccount(sample_size=sizes[used].sum(), excluded_count=excluded, exclusions=exclusions), used
+
+
+IN_WORDS = {
+    "missing_condition": "with no {} to select them by",
+    "duplicate_id": "with a repeated id",
+    "unmatched_id": "absent from one of the files",
+    "missing_trait": "with no value of {}",
+    "ambiguous_genotype": "with an ambiguous call at {}",
+    "missing_genotype": "with no call at {}",
+    "missing_covariate": "with no value of {}",
+}
+
+
+def heavy_losses(sample_size: int, exclusions: Sequence[Exclusion]) -> str:
+    """A sentence to open a summary with, if over a fifth of the samples that were asked for could not be used."""
+    lost = sorted(
+        (each for each in exclusions if each.reason != "not_selected"), key=lambda each: -each.count
+    )
+    count = sum(each.count for each in lost)
+    if 5 * count <= (total := sample_size + count):
+        return ""
+    causes = [
+        f"{each.count:,} {IN_WORDS[each.reason].format(each.column or 'any marker')}" for each in lost[:3]
+    ]
+    listed = ", ".join(causes) + ", and others" * (len(lost) > 3)
+    return f"Of {total:,} samples, {count:,} ({count / total:.0%}) could not be used: {listed}. "

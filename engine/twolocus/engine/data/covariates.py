@@ -1,13 +1,13 @@
 """Columns as numeric or categorical covariates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from natsort import natsorted
 
 from twolocus.engine import limits
 from twolocus.engine.arrays import Flags, Floats
-from twolocus.engine.data.labels import comparable, read_numbers
+from twolocus.engine.data.labels import level_of, read_numbers
 from twolocus.engine.data.variable import Variable
 from twolocus.engine.errors import InputError
 
@@ -24,20 +24,21 @@ class Covariate:
 
 def read_covariate(variable: Variable, *, categorical: bool) -> Covariate:
     column, missing = variable.column, variable.missing
+    if column.plink_status and column.name.upper() == "PHENOTYPE" and "2" in column.labels:
+        variable = replace(variable, column=(column := column.blanking("0".__eq__)))
+        missing = variable.missing
     numbers, ambiguous = read_numbers(column.labels, variable.decimal_mark)
     is_number = (np.isfinite(numbers) | ambiguous)[~missing]
     # A stray word among numbers is a fault to point to, not a reason to make each number a category.
     if not (categorical or column.categorical) and 2 * is_number.sum() > len(is_number):
         return Covariate(column.name, variable.numbers())
-    keys = [
-        None if absent else comparable(label) for label, absent in zip(column.labels, missing, strict=True)
-    ]
+    keys = [None if absent else level_of(label) for label, absent in zip(column.labels, missing, strict=True)]
     spelling = {
         key: label for label, key in sorted(zip(column.labels, keys, strict=True), reverse=True) if key
     }
-    level_of = {key: level for level, key in enumerate(natsorted(spelling))}
-    values = np.array([level_of[key] if key else np.nan for key in keys], dtype=np.float64)
-    return Covariate(column.name, values[column.codes], [spelling[key] for key in level_of])
+    place_of = {key: level for level, key in enumerate(natsorted(spelling))}
+    values = np.array([place_of[key] if key else np.nan for key in keys], dtype=np.float64)
+    return Covariate(column.name, values[column.codes], [spelling[key] for key in place_of])
 
 
 def design_columns(covariates: list[Covariate], used: Flags) -> tuple[list[str], Floats]:

@@ -3,11 +3,15 @@
 import difflib
 import hashlib
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 import numpy as np
 
+from twolocus.engine.data.chromosomes import with_named_chromosomes
+from twolocus.engine.data.codings import with_shared_coding
 from twolocus.engine.data.description import DatasetDetails, DatasetOverview, describe, read_labels
 from twolocus.engine.data.joining import Samples, join
 from twolocus.engine.data.request import UploadOptions
@@ -42,6 +46,8 @@ class Columns(ABC):
             return self._positions[name]
         wanted = " ".join(name.casefold().split())
         alike = [other for other in self._positions if other.casefold() == wanted]
+        # A variant of a VCF may have several ids.
+        alike = alike or [other for other in self._positions if name in other.split(";")]
         if len(alike) == 1:
             return self._positions[alike[0]]
         if alike := alike or [other for other in self._positions if other.startswith(f"{name} (")]:
@@ -55,11 +61,14 @@ class Dataset(Columns):
     """Tables, joined by sample id."""
 
     def __init__(self, tables: list[Table], options: UploadOptions) -> None:
-        self._tables, self._joined = tables, join(tables, options)
+        joined = join(list(map(with_shared_coding, tables)), options)
+        self._joined = replace(joined, columns=with_named_chromosomes(joined.columns, options.species))
+        self._tables = tables
         columns, content = self._joined.columns, hashlib.sha256()
         for column in columns:
-            content.update(repr((column.name, column.labels, column.genotypes)).encode())
-            content.update(column.codes.tobytes())
+            content.update(msgspec.msgpack.encode({**vars(column), "codes": column.codes.tobytes()}))
+        content.update(repr([source.decimal_mark for source in joined.samples.sources]).encode())
+        content.update(joined.samples.duplicated.tobytes())
         self.content_hash, self.samples = content.hexdigest(), self._joined.samples
         self.id, self.names = self.content_hash[:24], [column.name for column in columns]
         self.id_columns = list(filter(None, self._joined.id_columns))

@@ -4,11 +4,12 @@ from datetime import datetime
 from functools import lru_cache
 
 import numpy as np
+import pyarrow.compute as pc
 from natsort import natsorted
 
 from twolocus.engine.arrays import Flags, Floats
 from twolocus.engine.data.joining import ABSENT, Joined
-from twolocus.engine.data.labels import NO_CALL, missing_labels, read_numbers
+from twolocus.engine.data.labels import NO_CALL, as_texts, missing_labels, read_numbers
 from twolocus.engine.data.table import Column, Table
 from twolocus.engine.schema import ReplyModel, ResultNote
 
@@ -37,7 +38,7 @@ class FileDescription(ReplyModel):
     id_column: str | None = None
     unmatched_count: int
     unmatched_ids: list[str]
-    """Ids in this file that some other file lacks; the first 1,000."""
+    """Ids in this file that the files of some other column lack; the first 1,000."""
 
 
 class ColumnDescription(ReplyModel):
@@ -69,7 +70,9 @@ class DatasetDescription(DatasetDetails, DatasetSummary):
 
 def describe(tables: list[Table], joined: Joined) -> DatasetDetails:
     samples = joined.samples
-    everywhere = np.all([source.rows != ABSENT for source in samples.sources], axis=0)
+    # Batches of the same columns count as one file.
+    groups = {(column.source, *column.further_sources): column for column in joined.columns}
+    everywhere = ~np.any([samples.absent_from(column) for column in groups.values()], axis=0)
     files = []
     for table, source, id_column in zip(tables, samples.sources, joined.id_columns, strict=True):
         unmatched = np.flatnonzero((source.rows != ABSENT) & ~everywhere & ~samples.duplicated)
@@ -99,13 +102,15 @@ def _describe_column(column: Column, decimal_mark: str | None) -> ColumnDescript
     missing, numbers = read(tuple(column.labels), decimal_mark)
     uses = np.bincount(column.codes, minlength=len(column.labels))
     present = np.flatnonzero((uses > 0) & ~missing)
-    labels = {column.labels[code] for code in present.tolist()}
+    # A reader may spell two labels alike, but only among a marker's few.
+    few = {column.labels[code] for code in present[: 10 * MOST_LABELS].tolist()}
+    count = len(few) + len(present[10 * MOST_LABELS :])
     numeric = len(present) and not np.isnan(numbers[present]).any()
     return ColumnDescription(
         name=column.name,
         missing_count=int(uses[missing].sum()),
-        label_count=len(labels),
-        labels=_in_natural_order(frozenset(labels)) if len(labels) <= MOST_LABELS else None,
+        label_count=count,
+        labels=_in_natural_order(frozenset(few)) if count <= MOST_LABELS else None,
         minimum=numbers[present].min() if numeric else None,
         maximum=numbers[present].max() if numeric else None,
         chromosome=column.chromosome,
@@ -114,10 +119,11 @@ def _describe_column(column: Column, decimal_mark: str | None) -> ColumnDescript
 
 
 def read_labels(labels: tuple[str, ...], decimal_mark: str | None) -> tuple[Flags, Floats]:
-    numbers, _ = read_numbers(labels, decimal_mark)
-    missing = missing_labels(labels)
-    for code in np.flatnonzero(np.isnan(numbers)).tolist():
-        missing[code] |= bool(NO_CALL.fullmatch(labels[code]))
+    texts = as_texts(labels)
+    numbers, missing = read_numbers(texts, decimal_mark)[0], np.zeros(len(labels), np.bool_)
+    words = texts.filter(np.isnan(numbers))
+    no_calls = pc.match_substring_regex(words, f"^({NO_CALL.pattern})$", ignore_case=True)
+    missing[np.isnan(numbers)] = missing_labels(words) | np.asarray(no_calls)
     return missing, numbers
 
 

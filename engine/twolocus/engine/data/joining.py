@@ -1,23 +1,26 @@
 """Joining an upload's tables by sample id, never by position."""
 
-import re
-from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from twolocus.engine.arrays import Flags, Ints
+from twolocus.engine.data.ids import (
+    BLANK,
+    have_same_columns,
+    id_columns_of,
+    keys_of,
+    refuse_rival_ids,
+    sample_ids,
+)
+from twolocus.engine.data.merging import with_distinct_names
 from twolocus.engine.data.request import UploadOptions
-from twolocus.engine.data.table import Column, Table, examples, require_size
+from twolocus.engine.data.table import Column, Table, examples, plain, require_size
 from twolocus.engine.errors import InputError
 from twolocus.engine.schema import ResultNote
 
-ID_NAMES = [
-    *("iid", "sampleid", "id", "sample", "samplename", "individualid", "individual", "subjectid", "subject"),
-    *("patientid", "patient", "participantid", "animalid", "animal", "mouseid", "mouse", "ind"),
-]
-NO_ID = {"NA", "N/A", "#N/A", "NaN", "nan", "null", "NULL", ".", "-", "?"}
 ABSENT, UNNUMBERED = 0, -1
+FAMILY_NAMES = {"fid", "iid", "pat", "mat", "sex", "phenotype"}
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,15 @@ class Samples:
     def name(self, sample: int) -> str:
         if self.ids and self.ids[sample]:
             return self.ids[sample]
-        return next((f"row {source.rows[sample]}" for source in self.sources if source.rows[sample] > 0), "")
+        source = next((source for source in self.sources if source.rows[sample] > 0), None)
+        stacked = self.ids is None and len(self.sources) > 1
+        return f"{source.file}, " * stacked + f"row {source.rows[sample]}" if source else ""
+
+    def sources_of(self, column: Column) -> list[SourceFile]:
+        return [self.sources[index] for index in (column.source, *column.further_sources)]
+
+    def absent_from(self, column: Column) -> Flags:
+        return np.asarray(np.all([source.rows == ABSENT for source in self.sources_of(column)], axis=0))
 
 
 @dataclass(frozen=True)
@@ -50,179 +61,100 @@ class Joined:
 
 
 def join(tables: list[Table], options: UploadOptions) -> Joined:
-    if len(tables) == 1 and options.ignore_ids:
-        id_columns: list[Column | None] = [None]
-    else:
-        id_columns = [_id_column(table, tables, options.id_column) for table in tables]
-    if options.id_column and not any(c and _plain(c.name) == _plain(options.id_column) for c in id_columns):
+    stacked = options.ignore_ids and have_same_columns(tables)
+    id_columns = [None for _ in tables] if stacked else id_columns_of(tables, options.id_column)
+    if options.id_column and not any(c and plain(c.name) == plain(options.id_column) for c in id_columns):
         raise InputError(f"No file has the id_column {options.id_column!r}.", "/id_column")
-    ids, duplicated, positions = (
-        None,
-        np.zeros(tables[0].sample_count, np.bool_),
-        [np.arange(tables[0].sample_count)],
-    )
     if found := [column for column in id_columns if column]:
-        ids, duplicated, positions = _match(tables, _ids(tables, found))
+        ids, duplicated, positions = _match(tables, sample_ids(tables, found))
         if not options.id_column:
-            _refuse_rival_ids(tables, found, positions)
+            refuse_rival_ids(tables, found, positions)
+    else:
+        ends = np.cumsum([table.sample_count for table in tables])
+        ids, duplicated, positions = (
+            None,
+            np.zeros(ends[-1], np.bool_),
+            np.split(np.arange(ends[-1]), ends[:-1]),
+        )
+        tables = _as_parts(tables)
     count = len(duplicated)
-    require_size("The joined dataset", count, sum(len(table.columns) for table in tables) - 6 * len(tables))
+    width = len({column.name for table in tables for column in table.columns})
+    require_size("The joined dataset", count, width - len(FAMILY_NAMES))
 
-    sources, columns = [], []
-    for index, (table, position) in enumerate(zip(tables, positions, strict=True)):
+    sources = []
+    for table, position in zip(tables, positions, strict=True):
         rows = np.full(count, ABSENT)
         rows[position] = UNNUMBERED if table.rows is None else table.rows
         sources.append(SourceFile(table.file, rows, table.decimal_mark))
-        in_place = np.array_equal(position, np.arange(count))
-        columns += [
-            replace(c if in_place else _placed(c, position, count), source=index) for c in table.columns
-        ]
-    columns, notes = _with_distinct_names(columns, sources)
+    columns, notes = with_distinct_names(tables, positions, count)
     return Joined(
         Samples(sources, ids, duplicated), columns, [c.name if c else None for c in id_columns], notes
     )
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
-
-
-def _id_column(table: Table, tables: list[Table], wanted: str | None) -> Column | None:
-    by_name = {_plain(column.name): column for column in reversed(table.columns)}
-    shared = set(by_name).intersection(
-        *({_plain(column.name) for column in other.columns} for other in tables)
-    )
-    for name in (table.id_column, wanted, *sorted(ID_NAMES, key=lambda name: name not in shared)):
-        if name and _plain(name) in by_name:
-            return by_name[_plain(name)]
+def _as_parts(tables: list[Table]) -> list[Table]:
+    """Under one spelling of their column names, and with a column that names each one's file."""
     if len(tables) == 1:
-        return None
-    # A join on a column that only counts the rows would be a join by position.
-    unique = [
-        by_name[name] for name in shared if _is_unique(by_name[name]) and not _counts_rows(by_name[name])
-    ]
-    if len(unique) != 1:
-        message = "Files join by sample id, and no column here is clearly that. Name it with id_column."
-        raise InputError(
-            f"{message} The columns are {examples(c.name for c in table.columns)}.", file=table.file
+        return tables
+    spelling = {plain(column.name): column.name for column in tables[0].columns}
+    name = "source file" if "file" in spelling else "file"
+    distinct = len({table.file for table in tables}) == len(tables)
+    parts = []
+    for number, table in enumerate(tables, 1):
+        own = {column.name for column in tables[0].columns}
+        columns = [c if c.name in own else replace(c, name=spelling[plain(c.name)]) for c in table.columns]
+        label = table.file if distinct else f"{table.file} ({number})"
+        parts.append(
+            replace(table, columns=[*columns, Column(name, [label], np.zeros(table.sample_count, np.uint8))])
         )
-    return unique[0]
+    return parts
 
 
-def _is_unique(column: Column) -> bool:
-    return len(column.labels) == len(column.codes) > 1 and not column.genotypes
-
-
-def _counts_rows(column: Column) -> bool:
-    return all(map(str.isdecimal, column.labels)) and bool(
-        np.all(np.diff(list(map(int, column.texts()))) == 1)
-    )
-
-
-def _refuse_rival_ids(tables: list[Table], id_columns: list[Column], positions: list[Ints]) -> None:
-    """Another column that names the same samples in two files must pair them in the same way."""
-    seen: dict[str, dict[str, int]] = {}
-    for table, id_column, position in zip(tables, id_columns, positions, strict=True):
-        names = Counter(
-            _plain(column.name) for other in tables if other is not table for column in other.columns
-        )
-        for column in table.columns:
-            if (
-                column is id_column
-                or table.id_column
-                or not names[_plain(column.name)]
-                or not _is_unique(column)
-            ):
-                continue
-            mine = dict(zip(column.texts(), position.tolist(), strict=True))
-            theirs = seen.setdefault(_plain(column.name), mine)
-            common = mine.keys() & theirs.keys()
-            if 2 * len(common) > len(mine) and any(mine[label] != theirs[label] for label in common):
-                message = f"{id_column.name} and {column.name} pair the files' samples differently. Choose with id_column."
-                raise InputError(message, file=table.file, column=column.name)
-
-
-def _ids(tables: list[Table], id_columns: list[Column]) -> list[list[str]]:
-    """PLINK's individual ids need only be unique within a family."""
-    ids = [column.blanking(NO_ID.__contains__).texts() for column in id_columns]
-    if all(table.columns[0].name.upper() == "FID" for table in tables) and any(
-        len(set(i)) < len(i) for i in ids
-    ):
-        families = [table.columns[0].texts() for table in tables]
-        return [list(map(" ".join, zip(*pair, strict=True))) for pair in zip(families, ids, strict=True)]
-    return ids
-
-
-def _keys(ids: list[list[str]]) -> list[list[str]]:
-    """Spreadsheets change case and drop leading zeros; forgive that unless it would merge two ids of a file."""
-    if len(ids) == 1:
-        return ids
-    loose = [[i.lstrip("0") or "0" if i.isdecimal() else i.casefold() for i in of_table] for of_table in ids]
-    return loose if all(len(set(a)) == len(set(b)) for a, b in zip(ids, loose, strict=True)) else ids
-
-
-def _match(tables: list[Table], ids: list[list[str]]) -> tuple[list[str], Flags, list[Ints]]:
+def _match(tables: list[Table], ids: list[Column]) -> tuple[list[str], Flags, list[Ints]]:
     """Every id of any file is a sample. A blank id matches nothing, nor does a second use of one."""
-    keys = _keys(ids)
-    repeated = {key for of_table in keys for key, uses in Counter(of_table).items() if uses > 1 and key}
-    position_of: dict[str, int] = {}
-    joined_ids: list[str] = []
-    duplicated: list[bool] = []
-    positions: list[Ints] = []
-    for table, its_ids, its_keys in zip(tables, ids, keys, strict=True):
-        if positions and position_of.keys().isdisjoint(its_keys):
-            message = f"None of its ids ({examples(its_ids, 3)}) is among those of {tables[0].file} ({examples(ids[0], 3)})."
-            raise InputError(message, file=table.file)
-        position, used = [], set()
-        for sample_id, key in zip(its_ids, its_keys, strict=True):
-            place = (
-                position_of.setdefault(key, len(joined_ids)) if key and key not in used else len(joined_ids)
-            )
-            if place == len(joined_ids):
-                joined_ids.append(sample_id)
-                duplicated.append(key in repeated)
-            if key in repeated:
-                used.add(key)
-            position.append(place)
-        positions.append(np.array(position))
-    return joined_ids, np.array(duplicated), positions
+    keys = keys_of(ids)
+    _require_connected(tables, ids, keys)
+    # The last place of each array serves BLANK.
+    size = 2 + max(int(of_table.max()) for of_table in keys)
+    place_of, repeated = np.full(size, -1), np.zeros(size, np.bool_)
+    positions, names, of_samples, count = [], [], [], 0
+    for column, of_table in zip(ids, keys, strict=True):
+        first_row = np.empty(size, np.int64)
+        first_row[of_table[::-1]] = np.arange(len(of_table))[::-1]
+        matchable = (first_row[of_table] == np.arange(len(of_table))) & (of_table != BLANK)
+        repeated[of_table[~matchable]] = True
+        position = np.where(matchable, place_of[of_table], -1)
+        new = position < 0
+        position[new] = count + np.arange(new.sum())
+        place_of[of_table[matchable]] = position[matchable]
+        count += int(new.sum())
+        positions.append(position)
+        of_samples.append(of_table[new])
+        names += replace(
+            column,
+            labels=[*column.labels, ""],
+            codes=np.where(of_table == BLANK, -1, column.codes.astype(np.int64))[new],
+        ).texts()
+    repeated[BLANK] = False
+    return names, repeated[np.concatenate(of_samples)], positions
 
 
-def _placed(column: Column, position: Ints, count: int) -> Column:
-    codes = np.full(count, len(column.labels), np.min_scalar_type(len(column.labels)))
-    codes[position] = column.codes
-    return replace(column, labels=[*column.labels, ""], codes=codes)
-
-
-def _with_distinct_names(
-    columns: list[Column], sources: list[SourceFile]
-) -> tuple[list[Column], list[ResultNote]]:
-    """Columns with one name become one if they agree, and are otherwise renamed so that none is picked unawares."""
-    by_name = defaultdict(list)
-    for column in columns:
-        by_name[column.name].append(column)
-    distinct, renamed = [], []
-    for name, namesakes in by_name.items():
-        if len(namesakes) == 1:
-            distinct += namesakes
-            continue
-        if merged := _merged(namesakes):
-            distinct.append(merged)
-            continue
-        for number, column in enumerate(namesakes, 1):
-            distinct.append(replace(column, name=f"{name} ({number})"))
-            renamed.append(f"{distinct[-1].name} in {sources[column.source].file}")
-    message = f"Different columns have one name, and are now {examples(renamed, 20)}."
-    return distinct, [ResultNote("renamed_columns", message)] if renamed else []
-
-
-def _merged(namesakes: list[Column]) -> Column | None:
-    """None if two of them give one sample different values."""
-    merged, *others = [column for column in namesakes if any(column.labels)] or namesakes[:1]
-    for other in others:
-        mine, theirs = (np.array(column.labels, dtype=object)[column.codes] for column in (merged, other))
-        if merged.genotypes != other.genotypes or np.any((mine != theirs) & (mine != "") & (theirs != "")):
-            return None
-        filled = Column.of(merged.name, np.where(mine == "", theirs, mine))
-        merged = replace(merged, labels=filled.labels, codes=filled.codes)
-    return merged
+def _require_connected(tables: list[Table], ids: list[Column], keys: list[Ints]) -> None:
+    """Files belong together if they share samples, or are batches of the same columns."""
+    names = [
+        {plain(c.name) for c in t.columns} - FAMILY_NAMES - {plain(i.name)}
+        for t, i in zip(tables, ids, strict=True)
+    ]
+    reached, waiting = [0], set(range(1, len(tables)))
+    for one in reached:
+        for other in sorted(waiting):
+            are_batches = 2 * len(names[one] & names[other]) > min(len(names[one]), len(names[other]))
+            if are_batches or np.isin(keys[other][keys[other] != BLANK], keys[one]).any():
+                reached.append(other)
+                waiting.remove(other)
+    if waiting:
+        stray = min(waiting)
+        own, first = (examples(ids[index].texts(), 3) for index in (stray, 0))
+        by_family = " PLINK names a sample by its FID and IID together." * ids[0].name.startswith("FID and ")
+        message = f"None of its ids ({own}) is among those of {tables[0].file} ({first}).{by_family}"
+        raise InputError(message, file=tables[stray].file)

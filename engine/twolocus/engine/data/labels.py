@@ -33,17 +33,23 @@ MISSING = {
 
 NO_CALL = re.compile(
     r"\.[/|]\.|\?[/|:]?\?|0 0|no[ _-]?(call|result|amp(lification)?|data)|undet(ermined)?|indeterminate|"
-    r"uncall(ed|able)|not (determined|called|available)|fail(ed)?|invalid|ambiguous|inconclusive",
+    r"uncall(ed|able)|not (determined|called|available|tested|done|(geno)?typed)|fail(ed)?|invalid|ambiguous|"
+    r"inconclusive|untyped|unused|dupe|ntc|(negative|positive|no template) control( ?\(\w+\))?|possible rare allele",
     re.IGNORECASE,
 )
 
 
+def as_texts(labels: Sequence[str]) -> Any:
+    """As an Arrow array, which they may be already."""
+    return labels if isinstance(labels, pa.Array) else pa.array(labels, pa.string())
+
+
 def missing_labels(labels: Sequence[str]) -> Flags:
+    texts = as_texts(labels)
+    signs = pc.filter(texts, pc.is_in(texts, pa.array(["+", "++", "+-", "-+"]))).to_pylist()
     # Beside plus signs, minus signs are a status or a genotype.
-    tokens = (MISSING | SPREADSHEET_ERRORS) - {
-        signs.replace("+", "-") for signs in ("+", "++", "+-", "-+") if signs in labels
-    }
-    return np.array([label.lower() in tokens for label in labels], dtype=np.bool_)
+    tokens = (MISSING | SPREADSHEET_ERRORS) - {each.replace("+", "-") for each in signs}
+    return np.array(pc.is_in(pc.ascii_lower(texts), pa.array(tokens, pa.string())))
 
 
 PLAIN_NUMBER = r"^(-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?)?$"
@@ -79,10 +85,19 @@ def read_numbers(labels: Sequence[str], mark_of_file: str | None = None) -> tupl
     "1,234" follows the column's other values. Failing those, it is a decimal if the file's mark is a comma,
     and ambiguous otherwise. "1.234" is a decimal unless the file's mark is a comma.
     """
-    texts = pa.array(labels, pa.string())
+    texts = as_texts(labels)
     if mark_of_file != "," and pc.all(pc.match_substring_regex(texts, PLAIN_NUMBER)).as_py():
         plain = np.asarray(pc.if_else(pc.equal(texts, ""), "nan", texts).cast(pa.float64()))
         return np.where(np.isinf(plain), np.nan, plain), np.zeros(len(labels), dtype=np.bool_)
+    values, ambiguous = np.full(len(labels), np.nan), np.zeros(len(labels), np.bool_)
+    if (possible := np.asarray(pc.match_substring_regex(texts, "^[-+−0-9.,]"))).any():
+        values[possible], ambiguous[possible] = _marked_numbers(
+            texts.filter(pa.array(possible)), mark_of_file
+        )
+    return values, ambiguous
+
+
+def _marked_numbers(texts: Any, mark_of_file: str | None) -> tuple[Floats, Flags]:
     with_point, with_comma = _readable_with(".", texts), _readable_with(",", texts)
     has_point, has_comma = (np.asarray(pc.match_substring(texts, mark)) for mark in ".,")
     either = with_point & with_comma & (has_point | has_comma)
@@ -90,7 +105,7 @@ def read_numbers(labels: Sequence[str], mark_of_file: str | None = None) -> tupl
     ambiguous = either & (has_point if mark_of_file == "," else has_comma) & (mark is None)
     by_comma = with_comma & (~with_point | (has_comma if mark is None else mark == ","))
 
-    values = np.full(len(labels), np.nan)
+    values = np.full(len(texts), np.nan)
     for chosen, group in ((by_comma, "."), (with_point & ~by_comma, ",")):
         plain = pc.replace_substring_regex(
             texts.filter(pa.array(chosen)), f"^[+]|[{group}{GROUP_SPACES}]", ""
@@ -106,3 +121,8 @@ def comparable(label: str) -> str:
     """Equal for labels that differ only in case, width, spacing, a full stop, or zeros after the decimal mark."""
     plain = " ".join(unicodedata.normalize("NFKC", label).casefold().replace("−", "-").split())
     return re.sub(r"^(-?\d+)[.,]0*$|(?<=\w)\.$", r"\1", plain)
+
+
+def level_of(label: str) -> str:
+    """Equal for labels that name one group: `Site 1` and `site1`."""
+    return comparable(label).replace(" ", "")

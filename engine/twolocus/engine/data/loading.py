@@ -1,7 +1,8 @@
 """The one door through which an analysis gets its data."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,10 +11,12 @@ from twolocus.engine.data.accounting import Account, Lacks, Reason, SampleAccoun
 from twolocus.engine.data.covariates import Covariate, design_columns, read_covariate
 from twolocus.engine.data.dataset import Columns
 from twolocus.engine.data.labels import comparable
-from twolocus.engine.data.loci import AMBIGUOUS, CodedLocus, code_locus
+from twolocus.engine.data.loci import AMBIGUOUS, CodedLocus, Wanted, code_locus
+from twolocus.engine.data.pairing import paired
 from twolocus.engine.data.request import (
     ONE_SOURCE,
     Cell,
+    Condition,
     Locus,
     ObservedRequest,
     Recode,
@@ -21,12 +24,14 @@ from twolocus.engine.data.request import (
     TraitType,
     WithCovariates,
 )
+from twolocus.engine.data.selection import meeting
 from twolocus.engine.data.sources import DatasetSource, ListSource
 from twolocus.engine.data.traits import Measured
 from twolocus.engine.data.variable import Variable
-from twolocus.engine.errors import InputError
+from twolocus.engine.errors import InputError, all_of
 from twolocus.engine.schema import JobRequest
 
+WHERE_NEEDS_DATASET = "Conditions choose among the samples of a dataset."
 LOCUS_ROLES = "abcdef"
 """Only a clustering request has more than the first two."""
 
@@ -52,6 +57,26 @@ class Loader:
         )
         self.variables: list[Variable] = []
         self._lacking: Lacks = {}
+        self._conditions: list[Condition] = fields.get("where") or []
+        self.selected = self._select()
+
+    def _select(self) -> Flags:
+        selected = np.ones(len(self.source.duplicated()), np.bool_)
+        for index, condition in enumerate(self._conditions):
+            if not isinstance(self.source, DatasetSource):
+                raise InputError(WHERE_NEEDS_DATASET, "/where")
+            variable = self.source.variable("where", condition.column, f"/where/{index}").recoded(
+                self._recodes
+            )
+            met, unknown = meeting(condition, variable)
+            self.exclude(~met & ~unknown, "not_selected", variable.column.name)
+            self.exclude(unknown, "missing_condition", variable.column.name)
+            selected &= met
+        if isinstance(self.source, DatasetSource) and self._conditions:
+            if not selected.any():
+                raise InputError("No sample meets all of these conditions.", "/where")
+            self.source.select(selected)
+        return selected
 
     def variable(self, role: str, name: str | None, pointer: str) -> Variable:
         found = self.source.variable(role, name, pointer).recoded(self._recodes)
@@ -76,15 +101,26 @@ class Loader:
         }
         if skipped := [role for role in LOCUS_ROLES[: len(described)] if role not in described]:
             raise InputError("Loci are named in order, so this one cannot be left out.", f"/{skipped[0]}")
-        loci = []
-        for role, locus in described.items():
-            if not (self._has_dataset or locus.name):
-                locus = locus.model_copy(update={"name": f"locus {role.upper()}"})
+        wanted: Wanted = "diallelic" if diallelic else "any"
+        return all_of(*(partial(self._locus, role, locus, wanted) for role, locus in described.items()))
+
+    def _locus(self, role: str, locus: Locus, wanted: Wanted) -> CodedLocus:
+        if not (self._has_dataset or locus.name):
+            locus = locus.model_copy(update={"name": f"locus {role.upper()}"})
+        if locus.allele_columns:
+            first, second = (
+                self.variable("alleles", name, f"/{role}/allele_columns/{index}")
+                for index, name in enumerate(locus.allele_columns)
+            )
+            name = first.column.part_of or f"{first.column.name} + {second.column.name}"
+            variable = replace(first, column=paired(name, first.column, second.column), pointer=f"/{role}")
+            self.variables.append(variable := variable.recoded(self._recodes))
+        else:
             variable = self.variable(role, locus.column, f"/{role}")
-            loci.append(coded := code_locus(variable, locus, diallelic=diallelic))
-            self.exclude(coded.codes == AMBIGUOUS, "ambiguous_genotype", variable.column.name)
-            self.exclude(coded.codes < 0, "missing_genotype", variable.column.name)
-        return loci
+        coded = code_locus(variable, locus, wanted, self.source.sexes)
+        self.exclude(coded.codes == AMBIGUOUS, "ambiguous_genotype", variable.column.name)
+        self.exclude(coded.codes < 0, "missing_genotype", variable.column.name)
+        return coded
 
     def trait(self, trait: Trait, allowed: tuple[TraitType, ...]) -> Measured:
         measured = Measured.of(self.variable("value", trait.column, "/trait"), trait, allowed)
@@ -107,16 +143,23 @@ class Loader:
         names, categorical = request.covariates or [], request.categorical or []
         if strays := [name for name in categorical if name not in names]:
             raise InputError(f"{strays[0]!r} is not among the covariates.", "/categorical")
-        return [
-            self.covariate("covariates", name, f"/covariates/{index}", categorical=name in categorical)
-            for index, name in enumerate(names)
-        ]
+        return all_of(
+            *(
+                partial(
+                    self.covariate,
+                    "covariates",
+                    name,
+                    f"/covariates/{index}",
+                    categorical=name in categorical,
+                )
+                for index, name in enumerate(names)
+            )
+        )
 
     def close(self, markers: Iterable[str] = ()) -> tuple[SampleAccount, Flags]:
         """The account, and the samples in use. `markers` are the columns that were read past the loader."""
-        in_use = {
-            comparable(name) for name in (*markers, *(v.column.name for v in self.variables)) if self._recodes
-        }
+        names = [*markers, *(v.column.name for v in self.variables), *(c.column for c in self._conditions)]
+        in_use = {comparable(name) for name in names if self._recodes}
         for index, recode in enumerate(self._recodes):
             if comparable(recode.column) not in in_use:
                 raise InputError(
@@ -163,13 +206,16 @@ def load_observations(
     request: ObservedRequest, dataset: Columns | None, *, trait_types: tuple[TraitType, ...], diallelic: bool
 ) -> Observations:
     loader, trait = Loader(request, dataset), request.trait or Trait()
-    loci = loader.loci(diallelic=diallelic)
-    if request.cells:
-        kind, measured = _type_of_cells(request.cells, trait, trait_types, two_loci=len(loci) > 1), None
-    else:
-        measured = loader.trait(trait, trait_types)
-        kind = measured.kind
-    covariates = loader.covariates()
+    loci, measured, covariates = all_of(
+        lambda: loader.loci(diallelic=diallelic),
+        lambda: None if request.cells else loader.trait(trait, trait_types),
+        loader.covariates,
+    )
+    kind = (
+        measured.kind
+        if measured
+        else _type_of_cells(request.cells or [], trait, trait_types, two_loci=len(loci) > 1)
+    )
     counted, used = loader.close()
     loci = [_in_use(locus, used) for locus in loci]
     echoes = dict(zip(LOCUS_ROLES[:2], (locus.echo for locus in loci), strict=False))

@@ -4,30 +4,28 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Literal
 
 import numpy as np
 
 from twolocus.engine.arrays import Ints
-from twolocus.engine.data.calls import (
-    Calls,
-    UnreadableCallError,
-    is_no_call,
-    natural,
-    read_calls,
-    split_alleles,
-)
+from twolocus.engine.data.alleles import split_alleles
+from twolocus.engine.data.calls import Calls, Hints, UnreadableCallError, Uses, is_no_call, natural
+from twolocus.engine.data.codings import read_calls
 from twolocus.engine.data.labels import comparable
 from twolocus.engine.data.request import Locus
-from twolocus.engine.data.table import Column, examples
+from twolocus.engine.data.sex import SexLinkedError, is_hemizygous, named_linkage
+from twolocus.engine.data.table import Codes, Column, examples
 from twolocus.engine.data.variable import Variable
 from twolocus.engine.errors import InputError
 from twolocus.engine.schema import ReplyModel
 
 MISSING, AMBIGUOUS = -1, -2
 MOST_GENOTYPES = 10_000
-
-NOT_AUTOSOMAL = re.compile(r"(chr)?[ ._]?(x|y|z|w|m|mt)", re.IGNORECASE)
-X_MARKER_NAME = re.compile(r"DX(Mit|Nds|Rat|M|S)\d+|(chr)?X[:_]\d+.*")
+MOST_SPELLINGS = 20
+DOSAGE = re.compile(r"-?[0-2]?([.,]\d*)?|\d([.,]\d+)?[eE]-\d+|-9")
+COUNTS_SOMETHING = re.compile(r"score|activity|cop(y|ies)|cnv|(\b|_)(AS|CN)\b", re.IGNORECASE)
+"""In a column so named, 0.5 is no dosage and 4 no partial call."""
 
 
 class Merge(ReplyModel):
@@ -44,7 +42,7 @@ class LocusEcho(ReplyModel):
     alleles: list[str] | None = None
     """Alleles 1 and 2; absent for a multi-allelic locus."""
     merges: list[Merge]
-    """Every spelling in the input that was read as another."""
+    """The spellings in the input that were read as another; up to 20 for each genotype."""
 
 
 @dataclass(frozen=True)
@@ -62,43 +60,26 @@ class CodedLocus:
         return self.echo.alleles is not None
 
 
-def sex_linkage(column: Column) -> str | None:
-    """Why this marker is not autosomal, if it is not."""
-    if column.chromosome is None:
-        return "is named as a marker of chromosome X" if X_MARKER_NAME.fullmatch(column.name) else None
-    return f"lies on chromosome {column.chromosome}" if NOT_AUTOSOMAL.fullmatch(column.chromosome) else None
+Wanted = Literal["diallelic", "scannable", "any"]
+"""A scan takes a marker's two dominant classes too."""
 
 
-def code_locus(variable: Variable, locus: Locus, *, diallelic: bool) -> CodedLocus:
+def code_locus(variable: Variable, locus: Locus, wanted: Wanted, sexes: Codes | None = None) -> CodedLocus:
     column = variable.column
-    if (linkage := sex_linkage(column)) and not locus.autosomal:
-        message = (
-            f"{column.name} {linkage}. It is not autosomal: a hemizygote would be counted as a homozygote, and "
-            "sex would pass for a genetic effect. For females alone, or in a pseudoautosomal region, set autosomal."
-        )
-        raise InputError(message, f"{variable.pointer}/column")
-    uses: dict[str, int] = defaultdict(int)
-    declared = (locus.genotypes and tuple(locus.genotypes)) or column.genotypes
-    counts = np.bincount(column.codes, minlength=len(column.labels)).tolist()
-    for label, count, missing in zip(column.labels, counts, variable.missing, strict=True):
-        if count and label and (not missing or label in (declared or ())):
-            uses[label] += count
-    if len(uses) > MOST_GENOTYPES:
-        raise InputError(
-            f"{column.name} has over {MOST_GENOTYPES:,} labels, so it is no locus.", variable.pointer
-        )
-    try:
-        calls = _declared_calls(tuple(uses), declared, variable.pointer) if declared else read_calls(uses)
-        if diallelic and not calls.diallelic:
-            raise _not_diallelic(calls, uses)
-    except UnreadableCallError as error:
-        raise variable.error(error.label, error.cause, "the genotype") from None
-
+    if not locus.autosomal and (linkage := named_linkage(column)):
+        raise SexLinkedError(column.name, linkage, variable.pointer)
+    if column.part_of and not locus.genotypes:
+        message = f"{column.name} holds just one allele of {column.part_of}. Name that column instead."
+        raise InputError(message, variable.pointer)
+    calls = _calls_of(variable, locus, wanted)
     genotypes = list(calls.diallelic or sorted(set(calls.genotype_of.values()), key=_genotype_order))
     code_of = {genotype: code for code, genotype in enumerate(genotypes)}
     code_of = dict.fromkeys(calls.ambiguous, AMBIGUOUS) | {
         label: code_of[g] for label, g in calls.genotype_of.items()
     }
+    codes = np.array([code_of.get(label, MISSING) for label in column.labels])[column.codes]
+    if calls.diallelic and sexes is not None and not locus.autosomal and is_hemizygous(codes, sexes):
+        raise SexLinkedError(column.name, "is heterozygous in one sex only", variable.pointer)
     spellings = defaultdict(list)
     for label, genotype in sorted(calls.genotype_of.items()):
         spellings[genotype].append(label)
@@ -106,9 +87,49 @@ def code_locus(variable: Variable, locus: Locus, *, diallelic: bool) -> CodedLoc
         name=locus.name or column.name,
         genotypes=genotypes,
         alleles=(locus.alleles or _allele_names(column, calls)) if calls.diallelic else None,
-        merges=[Merge(genotype=g, spellings=spellings[g]) for g in genotypes if set(spellings[g]) - {g}],
+        merges=[
+            Merge(genotype=g, spellings=spellings[g][:MOST_SPELLINGS])
+            for g in genotypes
+            if set(spellings[g]) - {g}
+        ],
     )
-    return CodedLocus(np.array([code_of.get(label, MISSING) for label in column.labels])[column.codes], echo)
+    return CodedLocus(codes, echo)
+
+
+def copies_of(column: Column) -> Ints:
+    """Each sample's copies of allele 2, and a negative number for no call or a column that is no such marker."""
+    variable = Variable(column, "", lambda message, _: InputError(message))
+    try:
+        return code_locus(variable, Locus(autosomal=True), "diallelic").codes
+    except InputError:
+        return np.full(len(column.codes), MISSING)
+
+
+def _calls_of(variable: Variable, locus: Locus, wanted: Wanted) -> Calls:
+    column = variable.column
+    # A marker that PLINK found no call for has the alleles 0 and 0.
+    of_format = column.genotypes if len(set(column.genotypes or ())) == 3 else None
+    declared = (locus.genotypes and tuple(locus.genotypes)) or of_format
+    uses: Uses = defaultdict(int)
+    counts = np.bincount(column.codes, minlength=len(column.labels)).tolist()
+    for label, count, missing in zip(column.labels, counts, variable.missing, strict=True):
+        if count and label and (not missing or label in (declared or ())):
+            uses[label] += count
+    if len(uses) > MOST_GENOTYPES and sum(not DOSAGE.fullmatch(label) for label in uses) > MOST_GENOTYPES:
+        raise InputError(
+            f"{column.name} has over {MOST_GENOTYPES:,} labels, so it is no locus.", variable.pointer
+        )
+    literal = variable.summarised or COUNTS_SOMETHING.search(column.name)
+    hints = Hints(column.coding, frozenset(uses) if literal else variable.declared)
+    try:
+        calls = (
+            _declared_calls(tuple(uses), declared, variable.pointer) if declared else read_calls(uses, hints)
+        )
+        if not (calls.diallelic or wanted == "any" or (calls.dominant and wanted == "scannable")):
+            raise _not_diallelic(calls, uses)
+    except UnreadableCallError as error:
+        raise variable.error(error.labels, error.cause, "the genotype") from None
+    return calls
 
 
 def _genotype_order(genotype: str) -> list[object]:
@@ -148,15 +169,19 @@ def _declared_calls(labels: tuple[str, ...], declared: tuple[str, ...], pointer:
                 break
     if unplaced := [label for label in labels if label not in genotype_of and not is_no_call(label)]:
         # Other spellings and partial calls show themselves when read together with the declared labels.
+        strays, uses = [], dict.fromkeys(declared, 10 * len(unplaced)) | dict.fromkeys(unplaced, 1)
         try:
-            together = read_calls(dict.fromkeys([*declared, *unplaced], 1)).genotype_of
-        except UnreadableCallError:
-            together = {label: label for label in unplaced}
+            together = read_calls(uses, Hints()).genotype_of
+        except UnreadableCallError as error:
+            together, strays = {}, [label for label in error.labels if label in unplaced] or unplaced
         meant = {together[genotype]: genotype for genotype in declared if genotype in together}
         for label in filter(together.__contains__, unplaced):
-            if len(meant) < 3 or together[label] not in meant:
-                raise UnreadableCallError(label, f"is none of the genotypes {examples(declared)}.")
-            genotype_of[label] = meant[together[label]]
+            if len(meant) == 3 and together[label] in meant:
+                genotype_of[label] = meant[together[label]]
+            else:
+                strays.append(label)
+        if strays:
+            raise UnreadableCallError(strays, f"is none of the genotypes {examples(declared)}.")
     ends = [split_alleles(first) or (first, first), split_alleles(last) or (last, last)]
     named = all(one == two and not one.isdigit() for one, two in ends)
     return Calls(
@@ -166,7 +191,11 @@ def _declared_calls(labels: tuple[str, ...], declared: tuple[str, ...], pointer:
     )
 
 
-def _not_diallelic(calls: Calls, uses: dict[str, int]) -> UnreadableCallError:
+def _not_diallelic(calls: Calls, uses: Uses) -> UnreadableCallError:
+    if calls.dominant:
+        return UnreadableCallError(
+            calls.genotype_of, "is a dominant class, and this analysis needs genotypes."
+        )
     if not calls.alleles:
         label = min(
             calls.genotype_of or uses, key=lambda label: (label.upper() in tuple("AHB012"), uses[label])
@@ -174,12 +203,12 @@ def _not_diallelic(calls: Calls, uses: dict[str, int]) -> UnreadableCallError:
         cause = (
             f"is one of {examples(sorted(uses))}, whose order is unknown: declare genotypes as 1/1, 1/2, 2/2."
         )
-        return UnreadableCallError(label, cause)
+        return UnreadableCallError([label], cause)
     carried = {label: set(split_alleles(genotype) or ()) for label, genotype in calls.genotype_of.items()}
     common = sorted(
         calls.alleles, key=lambda allele: -sum(uses[label] for label in carried if allele in carried[label])
     )
-    label = next(label for label in carried if carried[label] - set(common[:2]))
+    labels = [label for label in carried if carried[label] - set(common[:2])]
     return UnreadableCallError(
-        label, f"has an allele besides {common[0]} and {common[1]}, and this analysis takes two."
+        labels, f"has an allele besides {common[0]} and {common[1]}, and this analysis takes two."
     )

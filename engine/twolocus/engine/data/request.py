@@ -2,18 +2,21 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from twolocus.engine import limits
 from twolocus.engine.schema import Count, JobRequest, Label, RequestModel
 
 ONE_SOURCE = "Give exactly one of cells, samples and dataset_id."
 TraitType = Literal["binary", "quantitative"]
+Species = Literal["human", "mouse", "rat", "cattle", "goat", "sheep", "horse", "dog", "pig", "cat", "other"]
 
 
 class Locus(RequestModel):
     column: Label | None = None
     """Its column in the dataset."""
+    allele_columns: list[Label] | None = Field(None, min_length=2, max_length=2)
+    """In place of `column`: two columns that each hold one of its alleles."""
     name: Label | None = None
     """What to call it in the result; by default, the column."""
     genotypes: list[Label] | None = Field(None, min_length=3, max_length=3)
@@ -22,6 +25,12 @@ class Locus(RequestModel):
     """What to call alleles 1 and 2 in the result."""
     autosomal: bool = False
     """Analyse a marker of a sex chromosome as autosomal, which is right for females alone or in a PAR."""
+
+    @model_validator(mode="after")
+    def _has_one_place(self) -> Self:
+        if self.column and self.allele_columns:
+            raise ValueError("Give only one of column and allele_columns.")
+        return self
 
 
 class Trait(RequestModel):
@@ -63,6 +72,29 @@ class Recode(RequestModel):
     """Leave this out to declare the label missing. Repeat the label to declare it a real value."""
 
 
+class Condition(RequestModel):
+    """What a sample must have in one column."""
+
+    column: Label
+    one_of: list[Label] | None = Field(None, min_length=1, max_length=limits.SAMPLES_IN_REQUEST)
+    """Labels, in any letter case and spacing."""
+    above: float | None = None
+    """A number strictly above this."""
+    below: float | None = None
+    """A number strictly below this."""
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if (self.one_of is None) == (self.above is None and self.below is None):
+            raise ValueError("Give either one_of, or above or below or both.")
+        return self
+
+
+class WithConditions(RequestModel):
+    where: list[Condition] | None = Field(None, max_length=100)
+    """Analyse only those samples of the dataset that meet all of these."""
+
+
 class Cell(RequestModel):
     """The samples of one genotype: `affected` for a binary trait, or `mean` and `sd` for a quantitative one."""
 
@@ -84,7 +116,7 @@ class Sample(RequestModel):
     covariates: dict[Label, Label | None] | None = Field(None, max_length=limits.COVARIATE_COLUMNS)
 
 
-class ObservedRequest(JobRequest):
+class ObservedRequest(JobRequest, WithConditions):
     cells: list[Cell] | None = Field(None, min_length=1, max_length=limits.CELLS_IN_REQUEST)
     samples: list[Sample] | None = Field(None, min_length=1, max_length=limits.SAMPLES_IN_REQUEST)
     dataset_id: Label | None = None
@@ -108,6 +140,18 @@ class WithCovariates(RequestModel):
     """Covariates whose numbers are codes of categories."""
 
 
+SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
+
+
+def _separator_name(given: object) -> object:
+    named = (name for name, character in SEPARATORS.items() if given in (character, repr(character)[1:-1]))
+    return next(named, _lower_case(given))
+
+
+def _lower_case(given: object) -> object:
+    return given.lower() if isinstance(given, str) else given
+
+
 class UploadOptions(RequestModel):
     name: Label | None = None
     """Your own name for the dataset."""
@@ -116,7 +160,7 @@ class UploadOptions(RequestModel):
     id_column: Label | None = None
     """The column of sample ids, if its name is not a usual one such as id, IID or sample."""
     ignore_ids: bool = False
-    """Treat each row of a single table as its own sample, although ids repeat."""
+    """Treat each row as its own sample, although ids repeat."""
     header_row: int | None = Field(None, ge=1)
     """The row that names the columns, counted from 1."""
     encoding: (
@@ -124,4 +168,15 @@ class UploadOptions(RequestModel):
         | None
     ) = None
     """Unicode and Windows-1252 are recognised; name any other."""
-    separator: Literal["comma", "semicolon", "tab", "pipe", "space"] | None = None
+    separator: Annotated[
+        Literal["comma", "semicolon", "tab", "pipe", "space"] | None, BeforeValidator(_separator_name)
+    ] = None
+    """The character itself is taken too."""
+    species: Annotated[Species | None, BeforeValidator(_lower_case)] = None
+    """Settles which chromosome numbers stand for X, Y and MT. With `other`, none does."""
+    markers_in_rows: bool = False
+    """Read the first table as one with a row for each marker and a column for each sample."""
+    keep_failed_calls: bool = False
+    """Keep the calls of a VCF that fail FILTER or FT, or that have no reads."""
+    skip_hidden_rows: bool = False
+    """Leave out the rows that a workbook hides or filters out."""

@@ -1,9 +1,10 @@
 """What every reader produces."""
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,8 @@ from twolocus.engine.errors import TooLargeError
 from twolocus.engine.schema import ResultNote
 
 Codes = NDArray[np.integer[Any]]
+SharedCoding = Literal["cross", "ordinal", "counts"]
+"""A, H and B; R/qtl's 1, 2 and 3; or 0, 1 and 2 with -1 for no call."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class UploadedFile:
     name: str
     path: Path
     encoding: str | None = None
+    folder: str = ""
+    """Where the caller kept it, which tells files of one name apart."""
 
     @property
     def suffix(self) -> str:
@@ -49,6 +54,12 @@ class Column:
     source: int = 0
     categorical: bool = False
     """Its numbers are known to be codes of categories."""
+    further_sources: tuple[int, ...] = ()
+    """Where it was merged from several files."""
+    coding: SharedCoding | None = None
+    """That of the markers in its file."""
+    part_of: str | None = None
+    """The marker of which it holds one allele."""
 
     @classmethod
     def of(cls, name: str, texts: Iterable[str]) -> "Column":
@@ -57,7 +68,12 @@ class Column:
         return cls(name, list(code_of), codes.astype(np.min_scalar_type(len(code_of))))
 
     def texts(self) -> list[str]:
-        return [self.labels[code] for code in self.codes.tolist()]
+        return list(np.array(self.labels, dtype=object)[self.codes].tolist())
+
+    def at(self, rows: Codes) -> "Column":
+        """These samples' values, and a blank for -1."""
+        blank = np.array(len(self.labels), np.min_scalar_type(len(self.labels)))
+        return replace(self, labels=[*self.labels, ""], codes=np.where(rows < 0, blank, self.codes[rows]))
 
     def blanking(self, is_missing: Callable[[str], object]) -> "Column":
         return replace(self, labels=["" if is_missing(label) else label for label in self.labels])
@@ -80,6 +96,16 @@ class Table:
         return len(self.columns[0].codes)
 
 
+NOT_CALLED = 3
+
+
+def diallelic_column(name: str, copies: Codes, alleles: tuple[str, str], chromosome: str | None) -> Column:
+    """`copies` counts the second allele, or is NOT_CALLED."""
+    first, second = alleles if alleles[0] != alleles[1] else ("not 0", "0")
+    genotypes = f"{first}/{first}", f"{first}/{second}", f"{second}/{second}"
+    return Column(name, [*genotypes, ""], copies.astype(np.uint8), genotypes, (first, second), chromosome)
+
+
 def require_size(name: str, rows: int, columns: int, cells_per_value: int = 1) -> None:
     for what, size, limit in (
         ("rows", rows, limits.ROWS),
@@ -94,3 +120,13 @@ def examples(labels: Iterable[str], most: int = 6) -> str:
     """A few labels, for a message."""
     shown = [repr(label[:60]) for label, _ in zip(labels, range(most + 1), strict=False)]
     return ", ".join(shown[:most]) + (", …" if len(shown) > most else "")
+
+
+def plain(name: str) -> str:
+    """A column's name without its letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def note_on(file: str, code: str, subject: str, found: Sequence[str]) -> list[ResultNote]:
+    """A note that lists what was found in a file, if anything was."""
+    return [ResultNote(code, f"{file}: {subject} ({len(found):,}): {examples(found)}.")] if found else []

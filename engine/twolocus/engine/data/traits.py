@@ -13,7 +13,7 @@ from twolocus.engine.arrays import Flags, Floats
 from twolocus.engine.data.labels import comparable
 from twolocus.engine.data.request import Trait, TraitType
 from twolocus.engine.data.table import examples
-from twolocus.engine.data.variable import Variable
+from twolocus.engine.data.variable import MOST_LISTED, Variable
 from twolocus.engine.errors import InputError
 
 NO_STATUS = re.compile(
@@ -47,7 +47,9 @@ class Measured:
         if (outside := used & ~is_defined(self.values)).any():
             column = self.variable.column
             raise self.variable.error(
-                column.labels[column.codes[outside.argmax()]], f"has no {self.transform}.", "another value"
+                [column.labels[code] for code in column.codes[outside]],
+                f"has no {self.transform}.",
+                "another value",
             )
         return transform(self.values[used])
 
@@ -129,11 +131,11 @@ def _statuses(variable: Variable, trait: Trait) -> Floats:
     others = [status for status, _ in seen.most_common() if status != affected]
     unaffected = unaffected or next((status for status in others if not NO_STATUS.fullmatch(status)), None)
     if third := [status for status in others if status != unaffected]:
-        label = column.labels[statuses.index(third[-1])]
+        labels = [column.labels[statuses.index(status)] for status in third[::-1][: MOST_LISTED + 2]]
         cause = (
             f"is a third status, neither {affected!r} nor clearly unaffected (all: {examples(sorted(seen))})."
         )
-        raise variable.error(label, cause, "its status")
+        raise variable.error(labels, cause, "its status")
     return np.array([status == affected if status else np.nan for status in statuses], dtype=np.float64)[
         column.codes
     ]

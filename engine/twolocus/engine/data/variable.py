@@ -5,15 +5,17 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import filterfalse
 
 import numpy as np
 
 from twolocus.engine.arrays import Flags, Floats
 from twolocus.engine.data.labels import comparable, missing_labels, read_numbers
 from twolocus.engine.data.request import Recode
-from twolocus.engine.data.table import Column
+from twolocus.engine.data.table import Column, examples
 from twolocus.engine.errors import InputError
 
+MOST_LISTED = 50
 CENSORED = re.compile(r"[<>≤≥].*|b?l?lo[dq]|u?loq|blq|bql|bdl|n\.?d\.?", re.IGNORECASE)
 REPEATED_DIGITS = [
     float(digit * count + tenth) for digit in "789" for count in range(2, 7) for tenth in ("", f".{digit}")
@@ -33,6 +35,8 @@ class Variable:
     """It came as JSON, where a missing value has no need of a code."""
     declared: frozenset[str] = frozenset()
     """Labels that the caller vouches for."""
+    summarised: bool = False
+    """Each entry is a cell, whose label was written on purpose."""
 
     def recoded(self, recodes: Sequence[Recode]) -> "Variable":
         meant = {
@@ -57,36 +61,45 @@ class Variable:
             missing &= [label not in self.declared for label in labels]
         return np.asarray(missing | (np.bincount(self.column.codes, minlength=len(labels)) == 0))
 
-    def error(self, label: str, cause: str, recode_to: str | None = None) -> InputError:
-        """Points to the first sample with this label, and shows how to declare it."""
-        codes = [code for code, other in enumerate(self.column.labels) if other == label]
-        entry = json.dumps({"column": self.column.name, "label": label[:200]}, ensure_ascii=False)
+    def error(self, labels: Sequence[str], cause: str, recode_to: str | None = None) -> InputError:
+        """Points to the first sample with the first label, names the others, and shows how to declare them."""
+        first, *others = dict.fromkeys(labels)
+        codes = [code for code, label in enumerate(self.column.labels) if label == first]
+        entry = json.dumps({"column": self.column.name, "label": first[:200]}, ensure_ascii=False)
+        alike = f" The same goes for {examples(others, MOST_LISTED)}." * bool(others)
         advice = f"If it is missing, add {entry} to recode" + (
             f'; if not, also give "to": {recode_to}.' if recode_to else "."
         )
         return self.locate(
-            f"{label[:200]!r} {cause} {advice}", int(np.isin(self.column.codes, codes).argmax())
+            f"{first[:200]!r} {cause}{alike} {advice}", int(np.isin(self.column.codes, codes).argmax())
         )
 
     def numbers(self) -> Floats:
         """Each sample's number, or NaN where it is missing."""
         labels, missing = self.column.labels, self.missing
         values, ambiguous = read_numbers(labels, self.decimal_mark)
-        if (unread := np.isnan(values) & ~missing).any():
-            label = labels[unread.argmax()]
-            if ambiguous[unread.argmax()]:
-                raise self.error(label, "could hold a decimal mark or a thousands separator.", "its value")
-            if CENSORED.fullmatch(label):
-                raise self.error(label, "is a censored value.", "the number to use")
-            raise self.error(label, "is not a number.", "its value")
+        unread = np.flatnonzero(np.isnan(values) & ~missing & ~ambiguous)
+        words = [labels[code] for code in unread]
         values[missing] = np.nan
-        if (huge := abs(values) > 1e100).any():
-            raise self.error(labels[huge.argmax()], "is beyond 1e100.")
-        if not self.typed:
-            self._refuse_missing_codes(values)
+        codes = [] if self.typed else self._missing_codes(values)
+        kinds = [
+            (
+                [labels[code] for code in np.flatnonzero(ambiguous & ~missing)],
+                "could hold a decimal mark or a thousands separator.",
+                "its value",
+            ),
+            (filter(CENSORED.fullmatch, words), "is a censored value.", "the number to use"),
+            (filterfalse(CENSORED.fullmatch, words), "is not a number.", "its value"),
+            ([labels[code] for code in np.flatnonzero(abs(values) > 1e100)], "is beyond 1e100.", None),
+            (codes, "looks like a code for a missing value.", json.dumps(codes[0] if codes else "")),
+        ]
+        found = [(list(culprits), cause, recode_to) for culprits, cause, recode_to in kinds]
+        if errors := [self.error(*kind) for kind in found if kind[0]]:
+            raise InputError.joined(errors)
         return values[self.column.codes]
 
-    def _refuse_missing_codes(self, values: Floats) -> None:
+    def _missing_codes(self, values: Floats) -> list[str]:
+        found = []
         suspects = np.isin(values, MISSING_CODES)
         others = values[~suspects & ~np.isnan(values)]
         for code in np.flatnonzero(suspects) if len(others) else ():
@@ -101,4 +114,5 @@ class Variable:
                 stands_out = values[code] > 5 * abs(others).max()
             label = self.column.labels[code]
             if stands_out and comparable(label) not in map(comparable, self.declared):
-                raise self.error(label, "looks like a code for a missing value.", json.dumps(label))
+                found.append(label)
+        return found

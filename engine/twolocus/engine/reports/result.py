@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 from pydantic import ConfigDict, Field, PrivateAttr
 
+from twolocus.engine.data.accounting import heavy_losses
 from twolocus.engine.data.table import examples
 from twolocus.engine.errors import InputError
 from twolocus.engine.reports.presentation import Options, Presentation
@@ -52,8 +53,12 @@ class Result(ReplyModel):
     def finding(self) -> str:
         """The summary. It follows from the other fields alone, so it cannot disagree with them."""
 
+    def summarised(self) -> str:
+        exclusions = getattr(self, "exclusions", ())
+        return heavy_losses(getattr(self, "sample_size", 0), exclusions) + self.finding()
+
     def stamp(self, request: Any, content_hash: str | None = None) -> Self:
-        self._request, self.summary = request.model_dump(mode="json", exclude_none=True), self.finding()
+        self._request, self.summary = request.model_dump(mode="json", exclude_none=True), self.summarised()
         return self
 
     def request_fields(self) -> Options:
@@ -124,7 +129,7 @@ class JobResult(Result):
         content = request.model_dump_json(exclude_none=True, include=data or set(self.options) - {"seed"})
         self.input_hash = content_hash or hashlib.sha256(content.encode()).hexdigest()
         self.seed = request.seed
-        self.summary = self.finding()
+        self.summary = self.summarised()
         return self
 
     def request_fields(self) -> Options:

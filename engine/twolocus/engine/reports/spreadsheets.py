@@ -7,7 +7,7 @@ from typing import Any
 
 import xlsxwriter
 
-from twolocus.engine.data.calls import DATE
+from twolocus.engine.data.codings import DATE
 from twolocus.engine.reports.presentation import Sheet
 
 SHEET_ROWS = 1_048_576

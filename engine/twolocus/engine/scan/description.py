@@ -123,10 +123,11 @@ def _pair(
 
 
 def _follow_up(request: PairScanRequest, a: str, b: str) -> dict[str, Any]:
-    shared = {"dataset_id", "trait", "covariates", "categorical", "design"}
+    shared = {"dataset_id", "trait", "covariates", "categorical", "design", "where"}
     body = request.model_dump(include=shared, exclude_none=True)
     coding = request.model_dump(include={"genotypes", "autosomal"}, exclude_defaults=True)
-    used = set(map(comparable, [a, b, request.trait.column or "", *(request.covariates or [])]))
+    others = [*(request.covariates or []), *(condition.column for condition in request.where or [])]
+    used = set(map(comparable, [a, b, request.trait.column or "", *others]))
     if recodes := [recode for recode in request.recode or [] if comparable(recode.column) in used]:
         body["recode"] = [recode.model_dump(exclude_none=True) for recode in recodes]
     return body | {"a": {"column": a} | coding, "b": {"column": b} | coding}

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from twolocus.engine.data.covariates import design_columns
 from twolocus.engine.data.dataset import Columns
 from twolocus.engine.data.loading import Loader
 from twolocus.engine.data.loci import LocusEcho
+from twolocus.engine.data.sources import DatasetSource
 from twolocus.engine.errors import InputError
 from twolocus.engine.reports.phrases import counted
 from twolocus.engine.scan.effort import ScanEffort
@@ -54,7 +56,7 @@ def load_scan(request: PairScanRequest, dataset: Columns) -> tuple[PackedScan, R
         arrange(choice.one, choice.other)[1].pair_count,
         request.replicates,
     )
-    panel = Panel.read(request, dataset, choice)
+    panel = Panel.read(request, dataset, cast(DatasetSource, loader.source), choice)
     _require_pairs(panel, choice)
 
     # Markers may come in several files, and a sample that is in one of them still has pairs to count in.

@@ -7,8 +7,10 @@ import numpy as np
 
 from twolocus.engine.arrays import Flags
 from twolocus.engine.data.dataset import Columns
-from twolocus.engine.data.loci import LocusEcho, code_locus, sex_linkage
+from twolocus.engine.data.labels import read_numbers
+from twolocus.engine.data.loci import LocusEcho, code_locus
 from twolocus.engine.data.request import Locus
+from twolocus.engine.data.sex import SexLinkedError
 from twolocus.engine.data.sources import DatasetSource
 from twolocus.engine.data.variable import Variable
 from twolocus.engine.errors import InputError
@@ -21,7 +23,7 @@ MOST_LABELS = 20
 
 NOT_A_MARKER = re.compile(
     r"sex|gender|(fe)?male|fid|iid|pat|mat|pheno(type)?\d*|status|affected|case[ _]?(control)?|"
-    r"class|group|batch|pgm|smok(er?|ing)|treat(ment|ed)",
+    r"class|group|batch|site|cent(re|er)|file|pgm|smok(er?|ing)|treat(ment|ed)",
     re.IGNORECASE,
 )
 
@@ -83,8 +85,10 @@ class Panel:
     """A column of each file that has markers."""
 
     @classmethod
-    def read(cls, request: PairScanRequest, dataset: Columns, choice: Choice) -> "Panel":
-        panel, source, plain = cls(), DatasetSource(dataset), list[int]()
+    def read(
+        cls, request: PairScanRequest, dataset: Columns, source: DatasetSource, choice: Choice
+    ) -> "Panel":
+        panel, plain, errors = cls(), list[int](), list[InputError]()
         locus = Locus(genotypes=request.genotypes, autosomal=request.autosomal)
         for position in sorted(choice.one | choice.other):
             name, pointer = dataset.names[position], choice.named.get(position)
@@ -92,22 +96,19 @@ class Panel:
             column = variable.column
             described = bool(column.chromosome or column.genotypes)
             if not described and not pointer:
-                if len(column.labels) > MOST_LABELS:
-                    panel._skip(
-                        position, name, "not_a_marker", f"It has over {MOST_LABELS} different values."
-                    )
+                if why := _unlike_a_marker(variable):
+                    panel._skip(position, name, "not_a_marker", why)
                     continue
                 plain.append(position)
-            if (linkage := sex_linkage(column)) and not request.autosomal:
-                panel._skip(position, name, "not_autosomal", f"It {linkage}.")
-                continue
             try:
-                coded = code_locus(variable, locus, diallelic=True)
+                coded = code_locus(variable, locus, "scannable", source.sexes)
+            except SexLinkedError as error:
+                panel._skip(position, name, "not_autosomal", f"It {error.evidence}.")
+                continue
             except InputError as error:
                 if error.faults[0].pointer == f"{variable.pointer}/genotypes":
                     raise InputError(error.faults[0].detail, "/genotypes") from None
-                if pointer:
-                    raise
+                errors += [error] * bool(pointer)
                 panel._skip(position, name, "unreadable", error.faults[0].detail)
                 continue
             calls = coded.codes.astype(np.int8)
@@ -115,6 +116,8 @@ class Panel:
                 Marker(position, column.source, column.chromosome, coded.echo, calls, described)
             )
             panel.of_files.setdefault(column.source, variable)
+        if errors:
+            raise InputError.joined(errors)
         panel._drop_other_columns(set(plain), dataset.names)
         return panel
 
@@ -123,11 +126,11 @@ class Panel:
         if any(marker.described for marker in self.markers):
             strays, why = plain, "The format does not list it among the markers."
         else:
-            counted = {m.position for m in self.markers if m.echo.genotypes == ["0", "1", "2"]}
             strays = {position for position in plain if NOT_A_MARKER.fullmatch(names[position])}
-            strays |= (
-                counted & plain if 2 * len(counted - strays) < len(self.markers) - len(counted) else set()
-            )
+            for numbering in (["0", "1", "2"], ["1", "2", "3"], ["-1", "0", "1"]):
+                alike = {m.position for m in self.markers if m.echo.genotypes == numbering}
+                if 2 * len(alike - strays) < len(self.markers) - len(alike):
+                    strays |= alike & plain
             why = "Its name or its coding is unlike a marker's. To scan it, list it in markers."
         for position in strays:
             self._skip(position, names[position], "not_a_marker", why)
@@ -155,3 +158,19 @@ class Panel:
 
     def _skip(self, position: int, name: str, reason: str, detail: str | None = None) -> None:
         self.skipped[position] = SkippedMarker(name=name, reason=reason, detail=detail)
+
+
+def _unlike_a_marker(variable: Variable) -> str | None:
+    column = variable.column
+    if column.part_of:
+        return f"It holds one allele of {column.part_of}."
+    if not any("." in label or "," in label for label in column.labels[:MOST_LABELS]):
+        return f"It has over {MOST_LABELS} different values." * (len(column.labels) > MOST_LABELS)
+    values = read_numbers(column.labels, variable.decimal_mark)[0][column.codes]
+    values = values[np.isfinite(values)]
+    # Most dosages are close to a whole number, where a measurement between 0 and 2 is not.
+    if len(values) and abs(values).max() < 2.1 and np.mean(abs(values - values.round()) < 0.11) > 0.6:
+        return None
+    if len(column.labels) > MOST_LABELS:
+        return f"It has over {MOST_LABELS} different values."
+    return "It holds measurements." if (values % 1).any() else None

@@ -5,14 +5,14 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from twolocus.engine import limits
-from twolocus.engine.data.request import Recode, Trait, WithCovariates
+from twolocus.engine.data.request import Recode, Trait, WithConditions, WithCovariates
 from twolocus.engine.schema import Alpha, Design, JobRequest, Label, Replicates
 
 ScanTest = Literal["interaction", "additive_by_additive", "overall"]
 Names = Annotated[list[Label], Field(min_length=1, max_length=limits.COLUMNS)]
 
 
-class PairScanRequest(JobRequest, WithCovariates):
+class PairScanRequest(JobRequest, WithCovariates, WithConditions):
     dataset_id: Label
     trait: Trait
     markers: Names | None = None

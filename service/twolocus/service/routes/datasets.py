@@ -15,7 +15,7 @@ from starlette.datastructures import UploadFile
 
 from twolocus.engine import limits
 from twolocus.engine.data.description import DatasetDescription, DatasetSummary
-from twolocus.engine.data.formats.archives import base_name
+from twolocus.engine.data.formats.archives import base_name, folder_of
 from twolocus.engine.data.request import UploadOptions
 from twolocus.engine.data.table import UploadedFile
 from twolocus.engine.errors import InputError, TooLargeError, validated
@@ -123,7 +123,8 @@ async def _receive(request: Request, scratch: Path) -> tuple[list[UploadedFile],
     async with request.form(max_files=limits.FILES) as form:
         for number, (field, value) in enumerate(form.multi_items()):
             if isinstance(value, UploadFile) and field == "files":
-                files.append(UploadedFile(base_name(value.filename or ""), scratch / str(number)))
+                name = value.filename or ""
+                files.append(UploadedFile(base_name(name), scratch / str(number), folder=folder_of(name)))
                 with files[-1].path.open("wb") as saved:
                     await run_in_threadpool(shutil.copyfileobj, value.file, saved)
             else:

@@ -1,6 +1,7 @@
 """A dataset as named blocks of bytes, and reading single columns back from them."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import zstandard
@@ -22,13 +23,15 @@ class PackedDataset:
     @classmethod
     def of(cls, dataset: Dataset) -> "PackedDataset":
         step, count = min(1000, max(1, BLOCK_VALUES // dataset.overview.sample_count)), len(dataset.names)
-        blocks = {
-            str(start // step): pack(list(map(dataset.column_at, range(count)[start : start + step])))
-            for start in range(0, count, step)
-        }
-        blocks["samples"] = pack(dataset.samples)
+        with ThreadPoolExecutor(1) as meanwhile:
+            details = meanwhile.submit(lambda: dataset.details)
+            blocks = {
+                str(start // step): pack(list(map(dataset.column_at, range(count)[start : start + step])))
+                for start in range(0, count, step)
+            }
+            blocks["samples"] = pack(dataset.samples)
         blocks["index"] = pack(BlockIndex(dataset.names, step, dataset.id_columns))
-        blocks["details"] = zstandard.compress(dataset.details.to_json())
+        blocks["details"] = zstandard.compress(details.result().to_json())
         return cls(dataset.overview, blocks)
 
 

@@ -1,12 +1,15 @@
-"""Opening gzip and zip files, within a budget and under names of our own."""
+"""Opening compressed files and zip archives, within a budget and under names of our own."""
 
+import bz2
 import gzip
 import lzma
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path, PureWindowsPath
-from typing import IO
+from typing import IO, Any
+
+import zstandard
 
 from twolocus.engine import limits
 from twolocus.engine.data.table import UploadedFile
@@ -14,10 +17,18 @@ from twolocus.engine.errors import InputError, TooLargeError
 
 WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 MOST_LAYERS = 3
+OPENERS: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh91AY": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+    b"\x28\xb5\x2f\xfd": zstandard.open,
+}
+COMPRESSED = (".gz", ".bgz", ".bz2", ".xz", ".zst")
 DAMAGE = (
     OSError,
     EOFError,
     zlib.error,
+    zstandard.ZstdError,
     lzma.LZMAError,
     zipfile.BadZipFile,
     RuntimeError,
@@ -27,6 +38,10 @@ DAMAGE = (
 
 def base_name(name: str) -> str:
     return PureWindowsPath(name).name[-200:] or "file"
+
+
+def folder_of(name: str) -> str:
+    return str(PureWindowsPath(name).parent)
 
 
 def is_clutter(name: str) -> bool:
@@ -50,12 +65,12 @@ class Unpacker:
                 f"{file.name} lies inside more than {MOST_LAYERS} archives, which is the limit."
             )
         try:
-            if starts_with(file, b"\x1f\x8b"):
-                name = file.name[: -len(file.suffix)] if file.suffix in (".gz", ".bgz") else file.name
-                with gzip.open(file.path) as stream:
-                    inside = self._copy(name, stream)
+            if opener := next((each for magic, each in OPENERS.items() if starts_with(file, magic)), None):
+                name = file.name[: -len(file.suffix)] if file.suffix in COMPRESSED else file.name
+                with opener(file.path, "rb") as stream:
+                    inside = self._copy(name, file.folder, stream)
                 yield from self.unpack(inside, layers + 1)
-            elif starts_with(file, b"PK\x03\x04"):
+            elif starts_with(file, b"PK\x03\x04") and file.suffix not in (".docx", ".numbers", ".eds"):
                 with zipfile.ZipFile(file.path) as archive:
                     yield from self._unzip(file, archive, layers)
             else:
@@ -74,10 +89,10 @@ class Unpacker:
             name = base_name(member.filename)
             if not (member.is_dir() or is_clutter(name)):
                 with archive.open(member) as stream:
-                    inside = self._copy(name, stream)
+                    inside = self._copy(name, folder_of(member.filename), stream)
                 yield from self.unpack(inside, layers + 1)
 
-    def _copy(self, name: str, stream: IO[bytes] | gzip.GzipFile) -> UploadedFile:
+    def _copy(self, name: str, folder: str, stream: IO[bytes]) -> UploadedFile:
         self._files += 1
         if self._files > limits.FILES:
             raise TooLargeError(f"The upload unpacks to over {limits.FILES} files, which is the limit.")
@@ -86,7 +101,7 @@ class Unpacker:
             while block := stream.read(2**22):
                 self._require_room(name, len(block))
                 self._bytes += target.write(block)
-        return UploadedFile(name, path)
+        return UploadedFile(name, path, folder=folder)
 
     def _require_room(self, name: str, size: int) -> None:
         if self._bytes + size > limits.UNPACKED_BYTES:

@@ -1,80 +1,148 @@
-"""Delimited text, in any common encoding and with any common separator."""
+"""Delimited text, with any common separator."""
 
 import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from contextlib import suppress
+from itertools import chain, groupby, islice
+from typing import Any
 
-import chardet
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
 
-from twolocus.engine import limits
-from twolocus.engine.data.formats.grid import Grid, NumberedRow, build_grid
+from twolocus.engine.data.formats.grid import Block, Grid, NumberedRow, blocks_of, build_grid, bytes_of
+from twolocus.engine.data.formats.text import read_lines, with_encoding
+from twolocus.engine.data.request import SEPARATORS
 from twolocus.engine.data.table import UploadedFile
-from twolocus.engine.errors import InputError, TooLargeError
+from twolocus.engine.errors import InputError
 
-SPACES = " "
-SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": SPACES}
-SAMPLE_LINES = 200
-# A few accents cannot tell one legacy code page from another, so the others are read only when named.
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-NOT_TEXT = (
-    "This is neither a format that twolocus reads nor text in Unicode or Windows-1252. Name its encoding."
-)
-
-
-def read_lines(file: UploadedFile) -> Iterator[str]:
-    size = 1 + file.path.stat().st_size
-    encoding = (
-        file.encoding
-        or chardet.detect(file.path.read_bytes(), max_bytes=size, include_encodings=ENCODINGS)["encoding"]
-    )
-    try:
-        with file.path.open(encoding=encoding or "utf-8", newline="") as stream:
-            for number, line in enumerate(iter(lambda: stream.readline(limits.LINE_CHARACTERS), ""), 1):
-                if len(line) == limits.LINE_CHARACTERS and file.suffix != ".json":
-                    raise TooLargeError(
-                        f"{file.name} has a line of over {limits.LINE_CHARACTERS:,} characters."
-                    )
-                if "\0" in line:
-                    raise InputError(NOT_TEXT, file=file.name, row=number)
-                yield line.removeprefix("\ufeff")
-    except UnicodeError:
-        raise InputError(NOT_TEXT, file=file.name) from None
-
-
-def read_text(file: UploadedFile) -> str:
-    return "".join(read_lines(file))
+SPACES = SEPARATORS["space"]
+SAMPLE_LINES, WIDE, BLOCK_BYTES = 200, 1000, 2**20
+OPEN_QUOTE = "A quote opens here and is not closed."
 
 
 def read_grid(file: UploadedFile, separator: str | None = None, cells_per_value: int = 1) -> tuple[Grid, str]:
     """The grid, and the separator that was used."""
-    lines = read_lines(file)
-    head = list(islice(lines, SAMPLE_LINES))
-    if head and (excel_hint := re.fullmatch(r'"?sep=(.)"?\s*', head[0])):
-        separator, head[0] = separator or excel_hint[1], ""
-    separator = separator or _find_separator(file, head)
-    return build_grid(file.name, _rows(file, chain(head, lines), separator), cells_per_value), separator
+    file = with_encoding(file)
+    head = list(islice(read_lines(file), SAMPLE_LINES))
+    excel_hint = re.fullmatch(r'"?sep=(.)"?\s*', head[0]) if head else None
+    separator = separator or (excel_hint[1] if excel_hint else _find_separator(file, head))
+    width, grid = _agreement(_widths(file, head, separator))[2], None
+    # Arrow's CSV reader has no runs of spaces, takes a quote after a space for text, and is slow for many columns.
+    by_lines = separator == SPACES or width > WIDE or any(f'{separator} "' in line for line in head)
+    blocks = (
+        _split_blocks(file, separator)
+        if by_lines or not separator.isascii()
+        else _csv_blocks(file, separator, width)
+    )
+    with suppress(pa.ArrowInvalid, UnicodeError):
+        grid = build_grid(file.name, blocks, cells_per_value)
+    # A cell that spans lines may be a quote left open. Python's reader can tell, and say where.
+    if grid is None or any((bytes_of(grid.vocabulary) == byte).any() for byte in b"\0\r\n"):
+        grid = build_grid(file.name, blocks_of(_rows(file, read_lines(file), separator)), cells_per_value)
+    if excel_hint and not len((grid := grid.rows(grid.row_numbers > 1)).cells):
+        raise InputError("The file is empty.", file=file.name)
+    return grid, separator
 
 
 def _find_separator(file: UploadedFile, head: list[str]) -> str:
-    """The first that parts nearly as many lines as any other does, unless spaces part them more evenly."""
-    lines = [line for line in head if line.strip() and not line.startswith("#")]
-    lines = lines[len(lines) // 4 :] if len(lines) > 40 else lines
-    widths = {}
-    for separator in SEPARATORS.values():
-        try:
-            widths[separator] = [len(row) for _, row in _rows(file, lines, separator) if len(row) > 1]
-        except InputError:
-            widths[separator] = [line.count(separator) + 1 for line in lines if separator in line]
-    by_spaces = widths.pop(SPACES)
-    most = max(map(len, widths.values()))
-    best = next(separator for separator, found in widths.items() if len(found) >= 0.8 * most)
-    (width, evenly), (width_by_spaces, evenly_by_spaces) = (
-        max(Counter(found).items(), key=lambda pair: pair[::-1], default=(1, 0))
-        for found in (widths[best], by_spaces)
+    """That under which most rows agree with a header. Spaces must part the lines both more evenly and more finely."""
+    lines = [line for line in head if line.strip() and not line.startswith("# ")]
+    lines = lines if len(lines) > 1 else head
+    scores = {separator: _agreement(_widths(file, lines, separator)) for separator in SEPARATORS.values()}
+    _, *by_spaces = scores.pop(SPACES)
+    best = max(scores, key=scores.__getitem__)
+    return (
+        SPACES
+        if all(spaces > other for spaces, other in zip(by_spaces, scores[best][1:], strict=True))
+        else best
     )
-    return SPACES if evenly_by_spaces > evenly and width_by_spaces > width else best
+
+
+def _widths(file: UploadedFile, lines: list[str], separator: str) -> list[int]:
+    try:
+        return [len(row) for _, row in _rows(file, lines, separator)]
+    except InputError:
+        return [line.count(separator) + 1 for line in lines]
+
+
+def _agreement(widths: list[int]) -> tuple[int, int, int]:
+    """The most rows in one stretch that fit under its header; how many have the commonest width; and that width.
+
+    A separator that only occurs inside cells leaves the header whole, and so makes a stretch that is one short.
+    """
+    width, evenly = max(
+        Counter(w for w in widths if w > 1).items(), key=lambda pair: pair[::-1], default=(1, 0)
+    )
+    fitting = 0
+    for parted, group in groupby(widths, lambda w: w > 1):
+        stretch = list(group)
+        header = next((index for index, w in enumerate(stretch) if parted and w >= width), len(stretch))
+        fitting = max(fitting, sum(w <= stretch[header] for w in stretch[header:]))
+    return fitting, evenly, width
+
+
+def _csv_blocks(file: UploadedFile, separator: str, width: int) -> Iterator[Block]:
+    """Arrow reads the rows of the commonest width, and hands over the others: titles, comments and faults."""
+    names, others = list(map(str, range(width))), dict[int, str]()
+
+    def set_aside(row: Any) -> str:
+        others[row.number] = row.text
+        return "skip"
+
+    reading = arrow_csv.ReadOptions(
+        use_threads=False, block_size=BLOCK_BYTES, column_names=names, encoding=file.encoding
+    )
+    parsing = arrow_csv.ParseOptions(
+        delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+    )
+    converting = arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
+    last = 0
+    with pa.OSFile(str(file.path)) as stream:
+        for batch in filter(len, arrow_csv.open_csv(stream, reading, parsing, converting)):
+            ahead = np.fromiter(others, np.int64)
+            numbers = np.setdiff1d(last + 1 + np.arange(len(batch) + len(ahead)), ahead, assume_unique=True)[
+                : len(batch)
+            ]
+            last = int(numbers[-1])
+            yield Block(numbers, np.full(len(batch), width), pa.concat_arrays(batch.columns), by_column=True)
+            yield from _parsed(
+                file, {number: others.pop(number) for number in ahead[ahead < last].tolist()}, separator
+            )
+    yield from _parsed(file, others, separator)
+
+
+def _split_blocks(file: UploadedFile, separator: str) -> Iterator[Block]:
+    """Lines without quotes need only be split."""
+    pending, size = dict[int, str](), 0
+    for number, line in chain(enumerate(read_lines(file), 1), [(0, "")]):
+        if line.strip():
+            pending[number], size = line.rstrip("\r\n"), size + len(line)
+        if size > BLOCK_BYTES or not number:
+            yield from _parsed(
+                file, {n: pending.pop(n) for n in list(pending) if '"' in pending[n]}, separator
+            )
+            lines = pa.array(pending.values(), pa.string())
+            rows = (
+                pc.utf8_split_whitespace(pc.utf8_trim_whitespace(lines))
+                if separator == SPACES
+                else pc.split_pattern(lines, separator)
+            )
+            yield Block(np.fromiter(pending, np.int64), np.asarray(rows.value_lengths()), rows.flatten())
+            pending, size = {}, 0
+
+
+def _parsed(file: UploadedFile, lines: dict[int, str], separator: str) -> Iterator[Block]:
+    if separator != SPACES and any(
+        "\n" in line or "\r" in line or line.count('"') % 2 for line in lines.values()
+    ):
+        raise pa.ArrowInvalid(OPEN_QUOTE)
+    return blocks_of(
+        (number, row) for number, line in lines.items() for _, row in _rows(file, [line], separator)
+    )
 
 
 def _rows(file: UploadedFile, lines: Iterable[str], separator: str) -> Iterator[NumberedRow]:
@@ -91,7 +159,7 @@ def _rows(file: UploadedFile, lines: Iterable[str], separator: str) -> Iterator[
             yield number + 1, row
             number = reader.line_num
     except csv.Error:
-        raise InputError("A quote opens here and is not closed.", file=file.name, row=number + 1) from None
+        raise InputError(OPEN_QUOTE, file=file.name, row=number + 1) from None
 
 
 def _split_quoted(line: str) -> list[str]:

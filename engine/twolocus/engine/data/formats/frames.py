@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from twolocus.engine.data.formats.grid import tidied
 from twolocus.engine.data.formats.layout import UNNAMED_FIRST_COLUMN
-from twolocus.engine.data.formats.plink import as_plink_table, is_plink_table
 from twolocus.engine.data.table import Column, Table, require_size
 from twolocus.engine.errors import InputError
 
@@ -26,8 +25,7 @@ def read_frame(frame: pd.DataFrame, name: str = "the DataFrame") -> Table:
         if values.name is not None or (values.inferred_type == "string" and frame.index.nlevels == 1):
             unnamed = UNNAMED_FIRST_COLUMN if "id" in frame.columns else "id"
             columns.insert(level, _column(unnamed if values.name is None else values.name, values))
-    table = Table(name, "dataframe", columns, 1 + np.arange(len(frame)), decimal_mark=".")
-    return as_plink_table(table) if is_plink_table([column.name for column in columns]) else table
+    return Table(name, "dataframe", columns, 1 + np.arange(len(frame)), decimal_mark=".")
 
 
 def _column(name: object, values: Any) -> Column:
@@ -49,7 +47,8 @@ def _column(name: object, values: Any) -> Column:
         )
         texts = pa.array(numbers.astype(np.int64) if whole else numbers).cast(pa.string())
     else:
-        texts = tidied(pa.array(list(map(_text, distinct.tolist())), pa.string()))
+        encoded = tidied(pa.array(list(map(_text, distinct.tolist())), pa.string())).dictionary_encode()
+        texts, codes = encoded.dictionary, np.append(encoded.indices, -1).astype(np.int64)[codes]
     labels = [*texts.to_pylist(), ""]
     codes = (codes % len(labels)).astype(np.min_scalar_type(len(labels)))
     return Column(

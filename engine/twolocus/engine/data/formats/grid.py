@@ -1,7 +1,9 @@
 """A file's cells before anything is known about them, held compactly."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,8 @@ from twolocus.engine.arrays import Flags, Ints
 from twolocus.engine.data.table import Codes, Column, require_size
 from twolocus.engine.errors import InputError, TooLargeError
 
-BATCH_CELLS = 500_000
+BLOCK_CELLS, BATCH_CELLS = 500_000, 8_000_000
+LONG_TABLE = 200_000
 PADDING = " \t\r\n\u00a0\u2007\u202f\u200b\ufeff\u3000\x1a"
 
 NumberedRow = tuple[int, Sequence[str]]
@@ -21,7 +24,7 @@ NumberedRow = tuple[int, Sequence[str]]
 
 @dataclass(frozen=True)
 class Grid:
-    """Cells are indices into `vocabulary`, and 0 is the empty text. Blank rows are gone."""
+    """Cells are indices into `vocabulary`: 0 for the empty text, and equal for equal texts of a column. Blank rows are gone."""
 
     file: str
     vocabulary: Any
@@ -31,7 +34,8 @@ class Grid:
     """How many cells each row had in the file, empty ones included."""
 
     def texts(self, cells: Codes) -> list[str]:
-        return list(self.vocabulary.take(cells).to_pylist())
+        texts: list[str] = self.vocabulary.take(cells).to_pylist()
+        return texts
 
     def rows(self, which: Flags | slice) -> "Grid":
         if not isinstance(which, slice) and which.all():
@@ -41,66 +45,155 @@ class Grid:
         return replace(self, cells=cells, row_numbers=self.row_numbers[which], widths=self.widths[which])
 
     def transposed(self) -> "Grid":
-        cells = self.cells.T[self.cells.any(axis=0)]
+        cells = np.asfortranarray(self.cells.T[self.cells.any(axis=0)])
         return replace(
             self, cells=cells, row_numbers=np.arange(len(cells)), widths=np.full(len(cells), cells.shape[1])
         )
 
     def column(self, index: int, name: str) -> Column:
-        encoded: Any = pa.array(self.cells[:, index]).dictionary_encode()
-        labels = self.texts(encoded.dictionary)
-        return Column(name, labels, encoded.indices.to_numpy().astype(np.min_scalar_type(len(labels))))
+        """Its labels are in the order in which they first occur."""
+        cells, rows = self.cells[:, index], np.arange(len(self.cells), dtype=np.int32)
+        lookup = np.empty(len(self.vocabulary), np.int32)
+        lookup[cells[::-1]] = rows[::-1]
+        words = cells[lookup.take(cells) == rows]
+        lookup[words] = rows[: len(words)]
+        return Column(name, self.texts(words), lookup.take(cells).astype(np.min_scalar_type(len(words))))
 
     def first_cells_match(self, pattern: str) -> Flags:
-        return np.asarray(pc.match_substring_regex(self.vocabulary.take(self.cells[:, 0]), pattern))
+        return np.array(pc.match_substring_regex(self.vocabulary.take(self.cells[:, 0]), pattern))
+
+
+def bytes_of(texts: Any) -> Codes:
+    """Those of all the texts together, which are far quicker to search than each text in turn."""
+    return np.frombuffer(texts.buffers()[2] or b"", np.uint8)
 
 
 def tidied(texts: Any) -> Any:
-    return pc.utf8_normalize(pc.utf8_trim(texts, PADDING), "NFC")
+    content = bytes_of(texts)
+    if content.max(initial=0) > 127:
+        return pc.utf8_normalize(pc.utf8_trim(texts, PADDING), "NFC")
+    return texts if content.min(initial=127) > ord(" ") else pc.utf8_trim(texts, PADDING)
 
 
-def build_grid(file: str, rows: Iterable[NumberedRow], cells_per_value: int = 1) -> Grid:
-    batches: list[tuple[Any, Codes]] = []
-    numbers: list[int] = []
-    widths: list[int] = []
-    pending: list[str] = []
-    widest = distinct = 0
+@dataclass(frozen=True)
+class Block:
+    """Some rows of a file, whose cells follow one another row by row, or else column by column."""
 
-    def close_batch() -> None:
-        nonlocal distinct
-        require_size(file, len(numbers), widest, cells_per_value)
-        encoded: Any = pa.array(pending, pa.string()).dictionary_encode()
-        words = tidied(encoded.dictionary)
-        batches.append((words, encoded.indices.to_numpy().astype(np.min_scalar_type(len(words)))))
-        pending.clear()
-        if (distinct := distinct + len(words)) > limits.DISTINCT_VALUES:
-            raise TooLargeError(
-                f"{file} has over {limits.DISTINCT_VALUES:,} different values, which is the limit."
-            )
+    numbers: Ints
+    widths: Ints
+    texts: Any
+    by_column: bool = False
 
-    for number, row in rows:
+    def column(self, index: int) -> Any:
+        rows = len(self.numbers)
+        if self.by_column and index < self.widths[0]:
+            return self.texts[index * rows : (index + 1) * rows]
+        places = pa.array(np.cumsum(self.widths) - self.widths + index, mask=self.widths <= index)
+        return self.texts.take(places).fill_null("")
+
+
+def blocks_of(rows: Iterable[NumberedRow]) -> Iterator[Block]:
+    numbers, widths, texts = list[int](), list[int](), list[str]()
+    for number, row in chain(rows, [(0, ())]):
         if any(row):
             numbers.append(number)
             widths.append(len(row))
-            widest = max(widest, len(row))
-            pending.extend(row)
-            if len(pending) >= BATCH_CELLS:
-                close_batch()
-    close_batch()
+            texts.extend(row)
+        if numbers and (len(texts) >= BLOCK_CELLS or not number):
+            yield Block(np.array(numbers), np.array(widths), pa.array(texts, pa.string()))
+            numbers, widths, texts = [], [], []
 
-    merged: Any = pa.concat_arrays([pa.array([""]), *(words for words, _ in batches)]).dictionary_encode()
-    renumbering = merged.indices.to_numpy()[1:].astype(np.min_scalar_type(len(merged.dictionary)))
-    cells = np.zeros((len(numbers), widest), renumbering.dtype, order="F")
-    row_widths = np.array(widths, dtype=np.int64)
-    row_ends = np.cumsum(row_widths)
-    first = cells_done = 0
-    while batches:
-        words, codes = batches.pop(0)
-        cells_done += len(codes)
-        last = int(np.searchsorted(row_ends, cells_done, side="right"))
-        cells[first:last][np.arange(widest) < row_widths[first:last, None]] = renumbering[codes]
-        first, renumbering = last, renumbering[len(words) :]
-    if not cells.any():
+
+def build_grid(file: str, blocks: Iterable[Block], cells_per_value: int = 1) -> Grid:
+    batches = list(_encoded(file, blocks, cells_per_value))
+    if not batches:
         raise InputError("The file is empty.", file=file)
-    grid = Grid(file, merged.dictionary, cells, np.array(numbers, dtype=np.int64), row_widths)
-    return grid.rows(np.asarray(cells.any(axis=1)))
+    vocabulary = batches[0][0]
+    renumberings: list[Codes] = [np.arange(len(vocabulary), dtype=np.min_scalar_type(len(vocabulary)))]
+    if len(batches) > 1:
+        vocabulary, renumberings = _encode([words for words, _ in batches])
+    numbers = np.sort(np.concatenate([block.numbers for _, batch in batches for block in batch]))
+    widths = np.empty(len(numbers), np.int64)
+    widest = max(int(block.widths.max()) for _, batch in batches for block in batch)
+    cells = np.zeros((len(numbers), widest), np.min_scalar_type(len(vocabulary)), order="F")
+    for renumbering in renumberings:
+        for block in batches.pop(0)[1]:
+            rows, codes = (
+                np.searchsorted(numbers, block.numbers),
+                renumbering.take(block.texts),
+            )
+            widths[rows] = block.widths
+            if block.by_column:
+                cells.T[: len(codes) // len(rows), rows] = codes.reshape(-1, len(rows))
+            else:
+                padded = np.zeros((len(rows), widest), cells.dtype)
+                padded[np.arange(widest) < block.widths[:, None]] = codes
+                cells[rows] = padded
+    pa.default_memory_pool().release_unused()
+    if not (filled := np.asarray(cells.any(axis=1))).any():
+        raise InputError("The file is empty.", file=file)
+    return Grid(file, vocabulary, cells, numbers, widths).rows(filled)
+
+
+def _encoded(file: str, blocks: Iterable[Block], cells_per_value: int) -> Iterator[tuple[Any, list[Block]]]:
+    """Batches of blocks whose texts have become indices into the batch's words, of which the first is empty."""
+    pending: list[Block] = []
+    rows = widest = distinct = cells = 0
+    for block in chain(blocks, [None]):
+        if block and len(block.numbers):
+            rows, widest = rows + len(block.numbers), max(widest, int(block.widths.max()))
+            require_size(file, rows, widest, cells_per_value)
+            pending.append(replace(block, texts=tidied(block.texts)))
+            cells += len(block.texts)
+        if pending and (
+            block is None or cells >= (BATCH_CELLS if widest * LONG_TABLE <= BATCH_CELLS else BLOCK_CELLS)
+        ):
+            words, batch = _by_columns(pending) or _together(pending)
+            if (distinct := distinct + len(words)) > limits.DISTINCT_VALUES:
+                raise TooLargeError(
+                    f"{file} has over {limits.DISTINCT_VALUES:,} different values, which is the limit."
+                )
+            pending, cells = [], 0
+            yield words, batch
+
+
+def _encode(chunks: list[Any]) -> tuple[Any, list[Codes]]:
+    """The distinct texts, of which the first is empty, and each chunk as indices into them."""
+    encoded: Any = pa.chunked_array([pa.array([""]), *chunks]).dictionary_encode()
+    words = encoded.chunks[-1].dictionary
+    return words, [
+        chunk.indices.to_numpy().astype(np.min_scalar_type(len(words))) for chunk in encoded.chunks[1:]
+    ]
+
+
+def _together(blocks: list[Block]) -> tuple[Any, list[Block]]:
+    words, codes = _encode([block.texts for block in blocks])
+    return words, [replace(block, texts=own) for block, own in zip(blocks, codes, strict=True)]
+
+
+def _by_columns(blocks: list[Block]) -> tuple[Any, list[Block]] | None:
+    """A long table's ids and measurements would make one huge hash table, so each column gets its own."""
+    width, rows = (
+        max(int(block.widths.max()) for block in blocks),
+        sum(len(block.numbers) for block in blocks),
+    )
+    if rows < LONG_TABLE:
+        return None
+    with ThreadPoolExecutor(2) as pool:
+        found = list(pool.map(_encode, ([block.column(index) for block in blocks] for index in range(width))))
+    starts = np.cumsum([0, *(len(words) for words, _ in found)])
+    kind = np.min_scalar_type(starts[-1])
+    batch = [
+        replace(
+            block,
+            texts=np.concatenate(
+                [
+                    (codes[n] > 0) * kind.type(start) + codes[n]
+                    for start, (_, codes) in zip(starts, found, strict=False)
+                ]
+            ),
+            by_column=True,
+        )
+        for n, block in enumerate(blocks)
+    ]
+    return pa.concat_arrays([words for words, _ in found]), batch

@@ -14,6 +14,7 @@ from twolocus.engine.schema import ResultNote
 
 HEAD_ROWS, TITLE_ROWS = 300, 30
 UNNAMED_FIRST_COLUMN = "row name"
+SUBHEADING = re.compile(r"allele[ ._]?[12]", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -32,20 +33,26 @@ class TableLayout:
             if name or body.cells[:, index].any()
         ]
         rows = body.row_numbers if samples_are_rows else None
-        mark = decimal_mark(body.vocabulary[:100_000])
+        mark = decimal_mark(
+            body.vocabulary
+            if len(body.vocabulary) <= 100_000
+            else body.vocabulary.take(body.cells[: 1 + 100_000 // body.cells.shape[1]].ravel())
+        )
         return Table(body.file, format_name, columns, rows, decimal_mark=mark, notes=self.notes)
 
 
 def find_layout(grid: Grid, header_row: int | None = None, separator: str | None = None) -> TableLayout:
     comments = comment_rows(grid)
     if header_row is None:
-        header = _header_index(grid, comments)
+        header = _subheadings(grid) or _header_index(grid, comments)
     elif header_row in grid.row_numbers:
         header = int(np.searchsorted(grid.row_numbers, header_row))
     else:
         raise InputError("The header_row is blank or past the end.", file=grid.file, row=header_row)
 
     names = [" ".join(name.split()) for name in grid.texts(grid.cells[header])]
+    if header and header == _subheadings(grid):
+        names = _under_headings(grid.texts(grid.cells[header - 1]), names)
     if len(names[0]) > 1:
         names[0] = names[0].lstrip("# ")
     below = (np.arange(len(comments)) > header) & ~_copies_of(grid, header)
@@ -71,14 +78,14 @@ def find_layout(grid: Grid, header_row: int | None = None, separator: str | None
 
     skipped = ~kept
     skipped[header] = False
-    notes += _row_note(
+    notes += row_note(
         grid,
         skipped,
         "skipped_rows",
         "was skipped as a title, comment, footer or repeated header",
         "were skipped as titles, comments, footers or repeated headers",
     )
-    notes += _row_note(
+    notes += row_note(
         body,
         body.widths < width,
         "short_rows",
@@ -88,9 +95,27 @@ def find_layout(grid: Grid, header_row: int | None = None, separator: str | None
     return TableLayout(names, body, notes)
 
 
+def _subheadings(grid: Grid) -> int | None:
+    rows = (grid.texts(row) for row in grid.cells[:TITLE_ROWS, :20])
+    return next((n for n, row in enumerate(rows) if sum(map(bool, map(SUBHEADING.fullmatch, row))) > 2), None)
+
+
+def _under_headings(headings: list[str], names: list[str]) -> list[str]:
+    """A marker's name stands once above its two columns, Allele 1 and Allele 2."""
+    above = list(headings)
+    for index in range(1, len(above)):
+        above[index] = above[index] or above[index - 1]
+    return [
+        f"{marker} {name}" if SUBHEADING.fullmatch(name) else name or heading
+        for marker, heading, name in zip(above, headings, names, strict=True)
+    ]
+
+
 def comment_rows(grid: Grid) -> Flags:
     """Where most rows open with "#", or just a number follows it, it belongs to an id."""
     marked = grid.first_cells_match("^#")
+    if not marked.any():
+        return marked
     if (attached := grid.first_cells_match(r"^#\S") & grid.cells[:, 1:].any(axis=1)).mean() > 0.5:
         marked = marked & ~attached
     first_cells = grid.texts(grid.cells[marked, 0])
@@ -100,6 +125,8 @@ def comment_rows(grid: Grid) -> Flags:
 
 
 def _remarks(grid: Grid, header: int, comments: Flags) -> Flags:
+    if not comments.any():
+        return comments
     attached = np.flatnonzero(comments & grid.first_cells_match(r"^#\S"))[:HEAD_ROWS]
     if (doubtful := _resemble_samples(grid, header, attached)).any():
         message = "This row opens with # but looks like a sample. Remove the row, or the #."
@@ -178,7 +205,7 @@ def _footer(grid: Grid, header: int) -> Flags:
     """Closing rows of totals, or of one cell that a blank row or the lack of separators sets apart."""
     tail = slice(-HEAD_ROWS, None)
     totals = grid.rows(tail).first_cells_match("(?i)^((grand )?total|sum|summe|mean|average|median|sd):?$")
-    totals = totals & ~_resemble_samples(grid, header, np.arange(len(grid.cells))[tail])
+    totals[totals] = ~_resemble_samples(grid, header, np.arange(len(grid.cells))[tail][totals])
     closing = np.logical_and.accumulate((totals | (np.count_nonzero(grid.cells[tail], axis=1) == 1))[::-1])[
         ::-1
     ]
@@ -200,7 +227,7 @@ def _require_alignment(body: Grid, width: int, *, padded: bool) -> None:
         raise InputError(message, file=body.file, row=int(body.row_numbers[index]))
 
 
-def _row_note(grid: Grid, which: Flags, code: str, of_one: str, of_several: str) -> list[ResultNote]:
+def row_note(grid: Grid, which: Flags, code: str, of_one: str, of_several: str) -> list[ResultNote]:
     numbers = grid.row_numbers[which]
     listed = ", ".join(map(str, numbers[:20])) + f" and {len(numbers) - 20} more" * (len(numbers) > 20)
     message = f"row {listed} {of_one}" if len(numbers) == 1 else f"rows {listed} {of_several}"

@@ -1,30 +1,43 @@
-"""What the PLINK and VCF readers share."""
+"""What the readers of PLINK's files and of VCF share."""
 
-import re
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from twolocus.engine.data.table import Codes, Column
+from twolocus.engine.data.table import NOT_CALLED, Codes, Column, diallelic_column
 
-NO_CALL = 3
-HUMAN_CHROMOSOMES = {"23": "X", "24": "Y", "25": "XY", "26": "MT"}
-
-
-def diallelic_column(name: str, copies: Codes, alleles: tuple[str, str], chromosome: str) -> Column:
-    """`copies` counts the second allele, or is NO_CALL."""
-    first, second = alleles
-    genotypes = f"{first}/{first}", f"{first}/{second}", f"{second}/{second}"
-    return Column(name, [*genotypes, ""], copies.astype(np.uint8), genotypes, alleles, chromosome)
-
-
-def named_chromosomes(chromosomes: list[str]) -> list[str]:
-    """23 is the human X, but an autosome in species whose numbers run on to 27."""
-    plain = [
-        re.sub(r"^chr|^NC_0000|\.\d+$", "", chromosome, flags=re.IGNORECASE) for chromosome in chromosomes
-    ]
-    names = {} if "27" in plain else HUMAN_CHROMOSOMES
-    return [names.get(number, chromosome) for number, chromosome in zip(plain, chromosomes, strict=True)]
+NO_ALLELE = -2
+"""What htslib pads a call with, if it has fewer alleles than the widest. A no-call is -1."""
 
 
 def marker_name(identifier: str | None, chromosome: str, position: str | int) -> str:
     return identifier if identifier and identifier != "." else f"{chromosome}:{position}"
+
+
+def called_column(name: str, calls: Codes, alleles: Sequence[str], chromosome: str | None) -> Column:
+    """`calls` has a row of indices into `alleles` for each sample.
+
+    Where every call is haploid, each is read as a homozygote. Otherwise only diploid calls count.
+    """
+    if calls.max() >= len(alleles):
+        raise ValueError
+    if not (calls[:, 1:] >= 0).any():
+        haploid = np.where((calls[:, 1:] == NO_ALLELE).all(axis=1), calls[:, 0], -1)
+        calls = np.column_stack([haploid, haploid])
+    low, high = np.minimum(calls[:, 0], calls[:, 1]), np.maximum(calls[:, 0], calls[:, 1])
+    diploid = (low >= 0) & (calls[:, 2:] == NO_ALLELE).all(axis=1)
+    seen = [0, 1] if len(alleles) == 2 else np.unique(calls[diploid, :2]).tolist()
+    if len(seen) <= 2:
+        first, second = seen if len(seen) == 2 else (0, max(1, *seen, 0))
+        copies = np.where(diploid, (low == second).astype(np.uint8) + (high == second), NOT_CALLED)
+        return diallelic_column(name, copies, (alleles[first], alleles[second]), chromosome)
+    texts = (
+        f"{alleles[i]}/{alleles[j]}" if called else ""
+        for i, j, called in zip(low, high, diploid, strict=True)
+    )
+    return replace(Column.of(name, texts), chromosome=chromosome)
+
+
+def passes(filters: str | None) -> bool:
+    return filters in (None, "", ".", "PASS")

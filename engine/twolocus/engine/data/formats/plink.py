@@ -1,138 +1,184 @@
-"""PLINK 1: .bed/.bim/.fam, .ped/.map, .raw, and phenotype files."""
+"""PLINK's sets of files: .bed, .pgen and .ped, each with its variants and samples."""
 
-import re
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
-from bed_reader import open_bed
+from pgenlib import PgenReader
 
+from twolocus.engine.data.formats.archives import starts_with
 from twolocus.engine.data.formats.delimited import SPACES, read_grid
-from twolocus.engine.data.formats.grid import Grid
+from twolocus.engine.data.formats.grid import Grid, blocks_of, build_grid
 from twolocus.engine.data.formats.layout import TableLayout
-from twolocus.engine.data.formats.markers import NO_CALL, diallelic_column, marker_name, named_chromosomes
-from twolocus.engine.data.table import Column, Table, UploadedFile, require_size
+from twolocus.engine.data.formats.markers import called_column, marker_name, passes
+from twolocus.engine.data.formats.plink_tables import FAMILY_COLUMNS, as_samples, require_width
+from twolocus.engine.data.formats.text import read_lines
+from twolocus.engine.data.pairing import paired
+from twolocus.engine.data.table import (
+    NOT_CALLED,
+    Column,
+    Table,
+    UploadedFile,
+    diallelic_column,
+    note_on,
+    require_size,
+)
 from twolocus.engine.errors import InputError
 
-COMPANIONS = {".bed": (".bim", ".fam"), ".ped": (".map",)}
-PHENOTYPE_SUFFIXES = {".phe", ".pheno", ".cov", ".covar"}
-FAMILY_COLUMNS = ["FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE"]
+COMPANIONS: dict[str, list[tuple[str, ...]]] = {
+    ".bed": [(".bim",), (".fam",)],
+    ".pgen": [(".pvar", ".bim"), (".psam", ".fam")],
+    ".ped": [(".map",)],
+}
 BED_MAGIC = b"\x6c\x1b\x01"
+FIELDS = {6: "CHROM ID CM POS ALT REF", 5: "CHROM ID POS ALT REF", 4: "CHROM ID CM POS", 3: "CHROM ID POS"}
+"""Those of a .bim or a .map file, by how many it has."""
 
 
-def read_bed(bed: UploadedFile, bim: UploadedFile, fam: UploadedFile) -> Table:
-    table = _family_table(_read_fields(fam, 6), "plink_bed")
-    variants = _read_fields(bim, 6)
-    samples, count = table.sample_count, len(variants.cells)
-    require_size(bed.name, samples, count)
-    with bed.path.open("rb") as stream:
-        magic = stream.read(3)
-    if magic != BED_MAGIC or bed.path.stat().st_size != 3 + count * -(-samples // 4):
-        message = f"This is not a variant-major .bed file of {samples} samples and {count} variants, as its set says."
-        raise InputError(message, file=bed.name)
-    # Counts the allele in column 5 of the .bim; a missing call is -127.
-    copies = open_bed(bed.path, iid_count=samples, sid_count=count, num_threads=1).read(
-        dtype="int8", order="F"
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    chromosome: str
+    alleles: list[str]
+    excluded: bool
+    """PLINK leaves out a variant whose position is negative."""
+    failed: bool
+
+
+def read_set(
+    main: UploadedFile,
+    variant_file: UploadedFile,
+    sample_file: UploadedFile | None = None,
+    *,
+    keep_failed: bool,
+) -> Table:
+    variants = _read_variants(variant_file)
+    if sample_file:
+        table = _read_samples(sample_file)
+        markers = _binary_markers(main, variants, table.sample_count)
+    else:
+        grid = _fields(
+            read_grid(main, SPACES, cells_per_value=2)[0], 6 + 2 * len(variants), 6 + len(variants)
+        )
+        table, markers = _family_table(grid), _ped_markers(grid, variants)
+    failed = [variant.name for variant in variants if variant.failed and not keep_failed]
+    table.columns.extend(
+        column.blanking(bool) if variant.failed and not keep_failed else column
+        for column, variant in zip(markers, variants, strict=True)
+        if not variant.excluded
     )
-    alleles = zip(variants.texts(variants.cells[:, 5]), variants.texts(variants.cells[:, 4]), strict=True)
-    for calls, (name, chromosome), pair in zip(copies.T, _markers(variants), alleles, strict=True):
-        table.columns.append(diallelic_column(name, np.where(calls < 0, NO_CALL, calls), pair, chromosome))
-    return replace(table, file=bed.name)
+    excluded = [variant.name for variant in variants if variant.excluded]
+    notes = note_on(
+        variant_file.name, "excluded_markers", "markers with a negative position are left out", excluded
+    )
+    notes += note_on(
+        variant_file.name,
+        "dropped_calls",
+        "without keep_failed_calls, markers that fail FILTER have no calls",
+        failed,
+    )
+    return replace(table, file=main.name, format=f"plink_{main.suffix[1:]}", notes=notes)
 
 
-def read_ped(ped: UploadedFile, map_file: UploadedFile) -> Table:
-    markers = _markers(_read_fields(map_file, 4, 3))
-    grid = _read_fields(ped, 6 + 2 * len(markers), 6 + len(markers))
-    table = _family_table(grid, "plink_ped")
-    paired = grid.widths[0] == 6 + 2 * len(markers)
-    for index, (name, chromosome) in enumerate(markers):
-        if paired:
-            first, second = grid.column(6 + 2 * index, name), grid.column(7 + 2 * index, name)
-            if max(len(first.labels), len(second.labels)) > 15:
-                raise InputError("This marker has over 15 alleles.", file=ped.name, column=name)
-            labels = [f"{one}/{other}" for one in first.labels for other in second.labels]
-            column = Column(name, labels, first.codes * len(second.labels) + second.codes)
+def _binary_markers(file: UploadedFile, variants: list[Variant], samples: int) -> Iterator[Column]:
+    require_size(file.name, samples, len(variants))
+    kind = "variant-major .bed" if file.suffix == ".bed" else ".pgen"
+    mismatch = InputError(
+        f"This is not a {kind} file of {samples} samples and {len(variants)} variants, as its set says.",
+        file=file.name,
+    )
+    size = 3 + len(variants) * -(-samples // 4)
+    if file.suffix == ".bed" and not (starts_with(file, BED_MAGIC) and file.path.stat().st_size == size):
+        raise mismatch
+    offsets = np.cumsum([0, *(len(variant.alleles) for variant in variants)]).astype(np.uintp)
+    copies, calls = np.empty(samples, np.int8), np.empty(2 * samples, np.int32)
+    try:
+        with PgenReader(bytes(file.path), samples, len(variants), allele_idx_offsets=offsets) as reader:
+            for index, variant in enumerate(variants):
+                first, second, *further = variant.alleles
+                if further:
+                    reader.read_alleles(index, calls)
+                    yield called_column(
+                        variant.name, calls.clip(-1).reshape(-1, 2), variant.alleles, variant.chromosome
+                    )
+                else:
+                    reader.read(index, copies)  # A missing call is -9.
+                    counts = np.minimum(copies.view(np.uint8), NOT_CALLED)
+                    yield diallelic_column(variant.name, counts, (first, second), variant.chromosome)
+    except (RuntimeError, ValueError):
+        raise mismatch from None
+
+
+def _ped_markers(grid: Grid, variants: list[Variant]) -> Iterator[Column]:
+    apart = grid.widths[0] == 6 + 2 * len(variants)
+    in_use = np.zeros(len(grid.vocabulary), np.bool_)
+    in_use[grid.cells[:, 6:].ravel("K")] = True
+    symbols = set("".join(grid.texts(np.flatnonzero(in_use))))
+    # `--recode 01` makes 0 an allele, and writes another sign for no call.
+    no_calls = set("N.-9?X") if {"0", "1"} <= symbols <= set("01N.-9?X") else {"0"}
+    for index, variant in enumerate(variants):
+        if apart:
+            first, second = (grid.column(6 + 2 * index + half, variant.name) for half in (0, 1))
+            column = paired(variant.name, first, second)
         else:
-            column = grid.column(6 + index, name)
+            column = grid.column(6 + index, variant.name)
             column = replace(column, labels=["/".join(label) for label in column.labels])
-        called = column.blanking(lambda label: "0" in label.split("/"))
-        table.columns.append(replace(called, chromosome=chromosome))
-    return table
+        called = column.blanking(lambda label: not no_calls.isdisjoint(label.split("/")))
+        yield replace(called, chromosome=variant.chromosome)
 
 
-def is_plink_table(names: list[str]) -> bool:
-    return [name.upper() for name in names[:2]] == ["FID", "IID"]
-
-
-def as_plink_table(table: Table) -> Table:
-    """A .raw file, or a phenotype or covariate file with PLINK's header."""
-    columns = table.columns
-    if [column.name.upper() for column in columns[:6]] != FAMILY_COLUMNS:
-        columns = [*columns[:2], *map(_phenotype, columns[2:])]
-        return replace(table, format="plink_phenotypes", columns=columns, id_column=columns[1].name)
-    markers = [_raw_marker(column) for column in columns[6:] if not column.name.endswith("_HET")]
-    return replace(
-        table, format="plink_raw", columns=_family_columns(columns[:6]) + markers, id_column=columns[1].name
+def _read_variants(file: UploadedFile) -> list[Variant]:
+    # The INFO of a .pvar file may hold spaces.
+    lines = (
+        (number, line.strip()) for number, line in enumerate(read_lines(file), 1) if not line.startswith("##")
     )
-
-
-def read_headerless_phenotypes(file: UploadedFile) -> Table | None:
-    """Columns get the names that PLINK 2 gives them. None if there is a header after all."""
-    grid, _ = read_grid(file, SPACES)
-    if {"FID", "#FID", "IID", "#IID"} & {text.upper() for text in grid.texts(grid.cells[0, :2])}:
-        return None
-    _require_width(grid, max(3, int(grid.widths[0])))
-    prefix = "COVAR" if file.suffix.startswith(".cov") else "PHENO"
-    names = ["FID", "IID", *(f"{prefix}{number}" for number in range(1, grid.widths[0] - 1))]
-    return as_plink_table(TableLayout(names, grid, []).table(""))
-
-
-def _read_fields(file: UploadedFile, *widths: int) -> Grid:
-    grid, _ = read_grid(file, SPACES, cells_per_value=2 if file.suffix == ".ped" else 1)
+    by_tabs = file.suffix == ".pvar"
+    grid = build_grid(
+        file.name, blocks_of((n, x.split("\t" if by_tabs and "\t" in x else None)) for n, x in lines)
+    )
+    names = (
+        [name.lstrip("#") for name in grid.texts(grid.cells[0])]
+        if grid.first_cells_match("^#CHROM")[0]
+        else []
+    )
     grid = grid.rows(~grid.first_cells_match("^#"))
-    _require_width(grid, int(grid.widths[0]) if len(grid.widths) and grid.widths[0] in widths else widths[0])
+    require_width(grid, *([len(names)] if names else (4, 3) if file.suffix == ".map" else (6, 5)))
+    fields = {
+        name: grid.texts(grid.cells[:, index])
+        for index, name in enumerate(names or FIELDS[grid.widths[0]].split())
+    }
+    if lacking := {"CHROM", "ID", "POS", *("REF", "ALT") * (file.suffix != ".map")} - fields.keys():
+        raise InputError(f"The header lacks {min(lacking)}.", file=file.name)
+    columns = (
+        fields.get(name, ["."] * len(grid.cells)) for name in ("CHROM", "ID", "POS", "REF", "ALT", "FILTER")
+    )
+    return [
+        Variant(
+            marker_name(identifier, chromosome, position),
+            chromosome,
+            [reference, *(others.split(",") if by_tabs else [others])],
+            position.startswith("-"),
+            not passes(filters),
+        )
+        for chromosome, identifier, position, reference, others, filters in zip(*columns, strict=True)
+    ]
+
+
+def _read_samples(file: UploadedFile) -> Table:
+    grid, _ = read_grid(file, SPACES)
+    headers = np.flatnonzero(grid.first_cells_match("^#[FI]ID$"))
+    if not len(headers):
+        return _family_table(_fields(grid, 6))
+    names = [name.lstrip("#") for name in grid.texts(grid.cells[headers[-1]]) if name]
+    body = _fields(grid, len(names))
+    return as_samples(TableLayout(names, body, []).table(""))
+
+
+def _fields(grid: Grid, *widths: int) -> Grid:
+    require_width(grid := grid.rows(~grid.first_cells_match("^#")), *widths)
     return grid
 
 
-def _require_width(grid: Grid, width: int) -> None:
-    if not len(grid.cells):
-        raise InputError("Every row is a comment.", file=grid.file)
-    if (wrong := grid.widths != width).any():
-        message = f"This row has {grid.widths[wrong.argmax()]} fields, where the format needs {width}."
-        raise InputError(message, file=grid.file, row=int(grid.row_numbers[wrong.argmax()]))
-
-
-def _markers(variants: Grid) -> list[tuple[str, str]]:
-    """The name and the chromosome of each variant in a .bim or .map file."""
-    chromosomes, identifiers, positions = (
-        variants.texts(variants.cells[:, index]) for index in (0, 1, min(3, variants.widths[0] - 1))
-    )
-    names = map(marker_name, identifiers, chromosomes, positions)
-    return list(zip(names, named_chromosomes(chromosomes), strict=True))
-
-
-def _family_table(grid: Grid, format_name: str) -> Table:
-    columns = _family_columns([grid.column(index, name) for index, name in enumerate(FAMILY_COLUMNS)])
-    return Table(grid.file, format_name, columns, grid.row_numbers, id_column="IID")
-
-
-def _family_columns(columns: list[Column]) -> list[Column]:
-    status = _phenotype(columns[5])
-    if status.plink_status and "2" in status.labels:
-        status = status.blanking("0".__eq__)
-    return [*columns[:4], columns[4].blanking(lambda sex: sex in ("0", "-9")), status]
-
-
-def _phenotype(column: Column) -> Column:
-    column = column.blanking(re.compile(r"-9(\.0*)?|NA|nan").fullmatch)
-    return replace(
-        column, plink_status={label.removesuffix(".0") for label in column.labels} <= {"", "0", "1", "2"}
-    )
-
-
-def _raw_marker(column: Column) -> Column:
-    """`snp1_T` counts allele T of snp1, and `snp1_T(/C)` also names the other allele."""
-    if not (named := re.fullmatch(r"(.+)_([^_(]+)(?:\(/(.+)\))?", column.name)):
-        return _phenotype(column)
-    name, counted, other = named.groups()
-    called = column.blanking(lambda label: label in ("NA", "-9"))
-    return replace(called, name=name, genotypes=("0", "1", "2"), alleles=(other or f"not {counted}", counted))
+def _family_table(grid: Grid) -> Table:
+    columns = [grid.column(index, name) for index, name in enumerate(FAMILY_COLUMNS)]
+    return as_samples(Table(grid.file, "", columns, grid.row_numbers))

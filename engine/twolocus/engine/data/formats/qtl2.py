@@ -1,17 +1,20 @@
 """R/qtl2: a control file, and the tables that it names."""
 
 import json
+import ntpath
 import re
+from collections import Counter
 from dataclasses import replace
-from pathlib import PurePosixPath
+from pathlib import PureWindowsPath
 
 import numpy as np
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from twolocus.engine.data.formats.delimited import read_grid, read_text
+from twolocus.engine.data.formats.delimited import read_grid
 from twolocus.engine.data.formats.layout import find_layout
-from twolocus.engine.data.table import Column, Table, UploadedFile, examples
+from twolocus.engine.data.formats.text import read_text
+from twolocus.engine.data.table import Column, Table, UploadedFile, examples, note_on
 from twolocus.engine.errors import InputError, TooLargeError
 
 CONTROL_BYTES = 2**20
@@ -32,7 +35,9 @@ class Control(BaseModel):
     geno_transposed: bool = False
     pheno_transposed: bool = False
     covar_transposed: bool = False
-    genotypes: dict[str, int] = {"1": 1, "2": 2, "3": 3, "4": 4, "5": 5}
+    gmap_transposed: bool = False
+    pmap_transposed: bool = False
+    genotypes: dict[str, int] = dict(zip("AHBDC12345", 2 * [1, 2, 3, 4, 5], strict=True))
     alleles: list[str] = []
     x_chr: FileNames = []
     missing: FileNames = Field(["-", "NA"], alias="na.strings")
@@ -50,24 +55,28 @@ def read_cross(
 ) -> tuple[list[Table], list[UploadedFile]]:
     """Its tables, and the files that the control file does not mention."""
     control = _read_control(control_file)
-    # Names are looked up among the uploaded files, so a control file cannot lead anywhere else.
-    by_name = {file.name.casefold(): file for file in files}
 
-    def tables(names: FileNames, transposed: bool = False) -> list[Table]:
-        found = []
-        for name in dict.fromkeys(_listed(names)):
-            if (file := by_name.get(PurePosixPath(name).name.casefold().removesuffix(".gz"))) is None:
-                raise InputError(f"It names {name!r}, which is not in the upload.", file=control_file.name)
-            found.append(_read_table(file, control, transposed))
-        return found
+    def tables(names: FileNames, transposed: bool) -> list[Table]:
+        found = [_find(name, files, control_file) for name in dict.fromkeys(_listed(names))]
+        if len(set(found)) < len(found):
+            message = "It names files that differ only in their folders. Upload them as a zip that keeps the folders."
+            raise InputError(message, file=control_file.name)
+        return [_read_table(file, control, transposed) for file in found]
 
-    chromosome_of = {}
-    for table in tables(control.gmap or control.pmap):
-        for marker, chromosome in zip(*(column.texts() for column in table.columns[:2]), strict=False):
-            chromosome_of[marker] = "X" if chromosome in _listed(control.x_chr) else chromosome
-    genotypes = tables(control.geno, control.geno_transposed)
-    for table in genotypes:
-        table.columns[1:] = [_marker(column, table, control, chromosome_of) for column in table.columns[1:]]
+    maps = tables(control.gmap, control.gmap_transposed) or tables(control.pmap, control.pmap_transposed)
+    chromosome_of = {
+        marker.casefold(): "X" if chromosome in _listed(control.x_chr) else chromosome
+        for table in maps
+        for marker, chromosome in zip(*(column.texts() for column in table.columns[:2]), strict=True)
+    }
+    genotypes = [
+        _with_markers(table, control, chromosome_of)
+        for table in tables(control.geno, control.geno_transposed)
+    ]
+    if maps and not any(column.chromosome for table in genotypes for column in table.columns):
+        names = examples(column.name for column in genotypes[0].columns[1:])
+        message = f"None of its markers ({examples(maps[0].columns[0].labels)}) has genotypes ({names})."
+        raise InputError(message, file=maps[0].file)
     traits = tables(control.pheno, control.pheno_transposed) + tables(control.covar, control.covar_transposed)
     mentioned = read_text(control_file).casefold()
     return genotypes + traits, [
@@ -75,6 +84,22 @@ def read_cross(
         for f in files
         if f != control_file and not re.search(rf"(?<![\w.-]){re.escape(f.name.casefold())}", mentioned)
     ]
+
+
+def _find(name: str, files: list[UploadedFile], control_file: UploadedFile) -> UploadedFile:
+    """Names are looked up among the uploaded files, so a control file cannot lead anywhere else."""
+    wanted = PureWindowsPath(ntpath.normpath(ntpath.join(control_file.folder, name.removesuffix(".gz"))))
+    found = [file for file in files if file.name.casefold() == wanted.name.casefold()]
+    if len(found) > 1:
+        found = [file for file in found if PureWindowsPath(file.folder) == wanted.parent] or found
+    if len(found) != 1:
+        fault = (
+            "could be any of several files. Upload a zip that keeps the folders"
+            if found
+            else "is not in the upload"
+        )
+        raise InputError(f"It names {name!r}, which {fault}.", file=control_file.name)
+    return found[0]
 
 
 def _listed(names: FileNames) -> list[str]:
@@ -113,29 +138,70 @@ def _read_table(file: UploadedFile, control: Control, transposed: bool) -> Table
     return replace(table, id_column="id")
 
 
-def _marker(column: Column, table: Table, control: Control, chromosome_of: dict[str, str]) -> Column:
-    """Codes 1, 2 and 3 are the genotypes in order, but in inbred lines 2 is a homozygote. 4 and 5 are partial."""
-    copies = {1: 0, 2: 2} if control.crosstype in INBRED_CROSSES else {1: 0, 2: 1, 3: 2}
+def _with_markers(table: Table, control: Control, chromosome_of: dict[str, str]) -> Table:
+    """As in qtl2, a label that the control file does not declare is missing."""
     code_of = {label.upper(): code for label, code in control.genotypes.items()}
-    if len(code_of) == len(control.genotypes):  # Unless case is the allele, it does not matter.
-        column = replace(column, labels=[label.upper() for label in column.labels])
-    else:
-        code_of = control.genotypes
-    if unknown := [label for label in column.labels if label and label not in code_of]:
-        row = None if table.rows is None else int(table.rows[column.texts().index(unknown[0])])
+    # Unless the letter case is the allele, it does not matter.
+    spelt, code_of = (
+        (str.upper, code_of) if len(code_of) == len(control.genotypes) else (str, control.genotypes)
+    )
+    markers, undeclared, declared = [], Counter[str](), 0
+    for column in table.columns[1:]:
+        codes = [code_of.get(spelt(label)) for label in column.labels]
+        for label, code, count in zip(column.labels, codes, np.bincount(column.codes).tolist(), strict=True):
+            undeclared[label] += count * bool(label and not code)
+            declared += count * bool(code)
+        column = replace(column, chromosome=chromosome_of.get(column.name.casefold()))
+        _refuse_impossible(column, codes, table, control)
+        markers.append(_marker(column, codes, control))
+    strays = [label for label, count in undeclared.most_common() if count]
+    if undeclared.total() > declared:
+        message = f"The control file declares the genotypes {examples(control.genotypes)}, but most calls are {examples(strays)}."
+        raise InputError(message, file=table.file)
+    subject = (
+        f"{undeclared.total():,} calls are missing, since the control file does not declare their labels"
+    )
+    unmapped = [marker.name for marker in markers if chromosome_of and not marker.chromosome]
+    notes = note_on(table.file, "dropped_calls", subject, strays)
+    notes += note_on(table.file, "unmapped_markers", "some markers are not in the map", unmapped)
+    return replace(table, columns=[table.columns[0], *markers], notes=table.notes + notes)
+
+
+def _refuse_impossible(column: Column, codes: list[int | None], table: Table, control: Control) -> None:
+    """On X, the males of a backcross may have code 3."""
+    two_kinds = control.crosstype in INBRED_CROSSES or (
+        control.crosstype == "bc" and column.chromosome != "X"
+    )
+    possible = (1, 2) if two_kinds else (1, 2, 3, 4, 5)
+    if wrong := {
+        label: code for label, code in zip(column.labels, codes, strict=True) if code and code not in possible
+    }:
+        label, code = next(iter(wrong.items()))
         message = (
-            f"The control file declares the genotypes {examples(control.genotypes)}, not {unknown[0]!r}."
+            f"{label!r} has the code {code}, but a cross of the type {control.crosstype} has only the codes 1 to "
+            f"{possible[-1]}. Mend the control file's crosstype or its genotypes."
         )
+        row = None if table.rows is None else int(table.rows[column.texts().index(label)])
         raise InputError(message, file=table.file, row=row, column=column.name)
+
+
+def _marker(column: Column, codes: list[int | None], control: Control) -> Column:
+    """Codes 1, 2 and 3 are the genotypes in order, but in inbred lines 2 is a homozygote.
+
+    4 rules out code 3, and 5 rules out code 1. Alone with that homozygote, each makes a dominant marker.
+    """
+    copies = {1: 0, 2: 2} if control.crosstype in INBRED_CROSSES else {1: 0, 2: 1, 3: 2}
     genotypes = ["(1/1)", "(1/2)", "(2/2)"]
     for label, code in reversed(control.genotypes.items()):
         if code in copies:
             genotypes[copies[code]] = label
-    codes = [code_of.get(label) for label in column.labels]
+    label_of = {code: genotypes[count] for code, count in copies.items()}
+    if set(filter(None, codes)) in ({1, 5}, {3, 4}):
+        label_of |= {5: f"not {genotypes[0]}", 4: f"not {genotypes[2]}"}
+        return replace(column, labels=[label_of.get(code or 0, "") for code in codes])
     return replace(
         column,
-        labels=[genotypes[copies[code]] if code in copies else "" for code in codes],
+        labels=[label_of.get(code or 0, "") for code in codes],
         genotypes=(genotypes[0], genotypes[1], genotypes[2]),
         alleles=(control.alleles[0], control.alleles[1]) if len(control.alleles) == 2 else None,
-        chromosome=chromosome_of.get(column.name),
     )

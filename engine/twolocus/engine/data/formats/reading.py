@@ -1,16 +1,42 @@
 """Reading files: each goes to its format's reader."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from twolocus.engine.data.formats import delimited, plink, qtl2, records, rqtl, vcf, workbook
+from twolocus.engine.data.formats import (
+    call_list,
+    delimited,
+    plink,
+    plink_tables,
+    qtl2,
+    records,
+    rqtl,
+    vcf,
+    workbook,
+)
+from twolocus.engine.data.formats.allele_columns import with_allele_pairs
 from twolocus.engine.data.formats.archives import Unpacker, starts_with
+from twolocus.engine.data.formats.grid import Grid
 from twolocus.engine.data.formats.layout import find_layout
-from twolocus.engine.data.request import UploadOptions
+from twolocus.engine.data.formats.marker_rows import read_marker_rows
+from twolocus.engine.data.formats.unread import refuse_if_unread
+from twolocus.engine.data.request import SEPARATORS, UploadOptions
 from twolocus.engine.data.table import Table, UploadedFile
 from twolocus.engine.errors import InputError
+from twolocus.engine.schema import ResultNote
 
-BY_PRODUCTS = {".log", ".nosex", ".tbi", ".csi", ".md"}
+BY_PRODUCTS = {".log", ".nosex", ".hh", ".tbi", ".csi", ".md"}
+MAIN_OF = {".bim": ".bed", ".fam": ".bed", ".map": ".ped", ".pvar": ".pgen", ".psam": ".pgen"}
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A file's cells, before their layout is known."""
+
+    grid: Grid
+    format: str
+    separator: str | None
+    notes: list[ResultNote]
 
 
 def read_files(files: list[UploadedFile], options: UploadOptions, scratch: Path) -> list[Table]:
@@ -22,47 +48,68 @@ def read_files(files: list[UploadedFile], options: UploadOptions, scratch: Path)
     controls = list(filter(qtl2.is_control_file, files))
     if len(controls) > 1:
         raise InputError("A dataset has one qtl2 control file, and this is a second.", file=controls[1].name)
-    tables, others = qtl2.read_cross(controls[0], files) if controls else ([], files)
-    return tables + _read_others(others, options, scratch)
-
-
-def _read_others(files: list[UploadedFile], options: UploadOptions, scratch: Path) -> list[Table]:
-    tables, unread = [], list(files)
+    tables, files = qtl2.read_cross(controls[0], files) if controls else ([], files)
+    for file in files:
+        refuse_if_unread(file)
+    unread = list(files)
     for main in (file for file in files if file.suffix in plink.COMPANIONS):
-        companions = [_companion(main, suffix, files) for suffix in plink.COMPANIONS[main.suffix]]
-        tables.append((plink.read_bed if main.suffix == ".bed" else plink.read_ped)(main, *companions))
+        companions = [_companion(main, suffixes, files) for suffixes in plink.COMPANIONS[main.suffix]]
+        tables.append(plink.read_set(main, *companions, keep_failed=options.keep_failed_calls))
         unread = [file for file in unread if file != main and file not in companions]
-    return tables + [_read_file(file, options, scratch) for file in unread]
+    found = [_read_file(file, options, scratch) for file in unread]
+    rotated = next((each for each in found if isinstance(each, Table) and each.format == "rqtl_csvr"), None)
+    turned = options.markers_in_rows
+    while found:
+        each = found.pop(0)
+        tables.append(each if isinstance(each, Table) else _table_in(each, options, rotated, turned=turned))
+        turned &= isinstance(each, Table)
+    return tables
 
 
-def _companion(main: UploadedFile, suffix: str, files: list[UploadedFile]) -> UploadedFile:
-    candidates = [file for file in files if file.suffix == suffix]
-    found = [file for file in candidates if file.stem == main.stem] or candidates
+def reshaped(table: Table, options: UploadOptions) -> Table:
+    """A plain table with one row a sample and one column a marker, whatever its header says that it has."""
+    if plink_tables.is_plink_table(table):
+        table = plink_tables.as_plink_table(table)
+    return call_list.pivoted(table, options) or with_allele_pairs(table)
+
+
+def _companion(main: UploadedFile, suffixes: tuple[str, ...], files: list[UploadedFile]) -> UploadedFile:
+    found = next(filter(None, ([file for file in files if file.suffix == suffix] for suffix in suffixes)), [])
+    found = [file for file in found if file.stem == main.stem] or found
+    found = [file for file in found if file.folder == main.folder] or found
     if len(found) != 1:
-        raise InputError(f"Upload its {suffix} file with it, under the same name.", file=main.name)
+        raise InputError(f"Upload its {suffixes[0]} file with it, under the same name.", file=main.name)
     return found[0]
 
 
-def _read_file(file: UploadedFile, options: UploadOptions, scratch: Path) -> Table:
-    if file.suffix in (".bim", ".fam", ".map"):
-        raise InputError(
-            f"Upload its {'.ped' if file.suffix == '.map' else '.bed'} file with it.", file=file.name
-        )
-    if file.suffix == ".vcf" or starts_with(file, vcf.MAGIC):
-        return vcf.read_vcf(file, scratch)
+def _read_file(file: UploadedFile, options: UploadOptions, scratch: Path) -> Table | Cells:
+    if file.suffix in MAIN_OF:
+        raise InputError(f"Upload its {MAIN_OF[file.suffix]} file with it.", file=file.name)
+    if file.suffix in (".vcf", ".bcf") or starts_with(file, vcf.MAGIC) or starts_with(file, vcf.BINARY_MAGIC):
+        return vcf.read_vcf(file, scratch, keep_failed=options.keep_failed_calls)
     if file.suffix in records.SUFFIXES:
-        return records.read_records(file)
-    if file.suffix in plink.PHENOTYPE_SUFFIXES and (table := plink.read_headerless_phenotypes(file)):
-        return table
+        return reshaped(records.read_records(file), options)
     # By content, as LIMS exports named .xls are often plain text.
     if any(starts_with(file, magic) for magic in workbook.MAGICS):
-        grid, plain_format, separator = workbook.read_sheet(file, options.sheet), "workbook", None
-    else:
-        grid, separator = delimited.read_grid(file, delimited.SEPARATORS.get(options.separator or ""))
-        plain_format = "delimited"
-    if rotated := rqtl.read_rotated(grid):
-        return rotated
-    layout = find_layout(grid, options.header_row, separator)
-    del grid
-    table = rqtl.read_cross(layout) or layout.table(plain_format)
-    return plink.as_plink_table(table) if plink.is_plink_table(layout.names) else table
+        grid, notes = workbook.read_sheet(file, options)
+        return rqtl.read_rotated(grid) or Cells(grid, "workbook", None, notes)
+    grid, separator = delimited.read_grid(file, SEPARATORS.get(options.separator or ""))
+    if file.suffix in plink_tables.PHENOTYPE_SUFFIXES and (
+        table := plink_tables.read_headerless_phenotypes(grid, file.suffix)
+    ):
+        return table
+    return rqtl.read_rotated(grid) or Cells(grid, "delimited", separator, [])
+
+
+def _table_in(cells: Cells, options: UploadOptions, rotated: Table | None, *, turned: bool) -> Table:
+    grid, header_row = cells.grid, options.header_row
+    if not header_row and (section := call_list.data_section(grid)):
+        grid, header_row = section
+        # GenomeStudio's matrix has no heading above its markers.
+        turned |= not grid.cells[grid.row_numbers == header_row, 0].any()
+    table = rotated and rqtl.read_rotated_phenotypes(grid, rotated)
+    table = table or read_marker_rows(grid, header_row, cells.separator, known=turned)
+    if not table:
+        layout = find_layout(grid, header_row, cells.separator)
+        table = rqtl.read_cross(layout) or reshaped(layout.table(cells.format), options)
+    return replace(table, notes=cells.notes + table.notes)

@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from twolocus.engine.data.formats.delimited import read_lines, read_text
-from twolocus.engine.data.formats.grid import NumberedRow, build_grid
+from twolocus.engine.data.formats.grid import NumberedRow, blocks_of, build_grid
 from twolocus.engine.data.formats.layout import TableLayout
+from twolocus.engine.data.formats.text import read_lines, read_text
 from twolocus.engine.data.labels import unmistakable
 from twolocus.engine.data.table import Table, UploadedFile, require_size
 from twolocus.engine.errors import InputError
@@ -38,7 +38,7 @@ def read_records(file: UploadedFile) -> Table:
                 row[column] = _text(value)
             yield number, row
 
-    grid = build_grid(file.name, rows())
+    grid = build_grid(file.name, blocks_of(rows()))
     return TableLayout(list(names)[: grid.cells.shape[1]], grid, []).table("json")
 
 

@@ -1,4 +1,4 @@
-"""R/qtl's csv layout, its rotation (csvr), and the genotype half of csvs."""
+"""R/qtl's csv layout, its rotation (csvr), and their halves (csvs and csvsr)."""
 
 import re
 from dataclasses import replace
@@ -21,8 +21,7 @@ def read_rotated(grid: Grid) -> Table | None:
     rows = grid.rows(~comment_rows(grid) & np.asarray(grid.cells[:, 2:].any(axis=1)))
     if not len(rows.cells) or rows.cells[0, 1] or not rows.cells[-1, 1]:
         return None
-    upright = rows.transposed()
-    table = read_cross(TableLayout(upright.texts(upright.cells[0]), upright.rows(slice(1, None)), []))
+    table = read_cross(_upright(rows))
     return table and replace(table, format="rqtl_csvr", rows=None)
 
 
@@ -52,12 +51,20 @@ def read_cross(layout: TableLayout) -> Table | None:
 
     table = replace(layout, body=body.rows(slice(map_rows, None))).table("rqtl_csv")
     chromosome_of = {layout.names[index]: name for index, name in zip(markers, chromosomes, strict=True)}
-    codes = {
-        label.upper() for column in table.columns if column.name in chromosome_of for label in column.labels
-    }
-    partial = {"C", "D"} if {"A", "H"} <= codes and ("B" in codes or not codes & {"C", "D"}) else set()
-    for index, column in enumerate(table.columns):
-        if column.name in chromosome_of:
-            called = column.blanking(lambda label: label.upper() in partial)
-            table.columns[index] = replace(called, chromosome=chromosome_of[column.name])
-    return table
+    return replace(table, columns=[replace(c, chromosome=chromosome_of.get(c.name)) for c in table.columns])
+
+
+def read_rotated_phenotypes(grid: Grid, cross: Table) -> Table | None:
+    """The other half of csvsr: one of its rows repeats the ids that head the genotypes."""
+    ids, rows = cross.columns[0], grid.rows(~comment_rows(grid) & np.asarray(grid.cells[:, 1:].any(axis=1)))
+    named = [name.casefold() == ids.name.casefold() for name in rows.texts(rows.cells[:, 0])]
+    if not any(named) or 2 * len(set(ids.labels) & set(rows.texts(rows.cells[named.index(True), 1:]))) < min(
+        len(ids.labels), rows.cells.shape[1] - 1
+    ):
+        return None
+    return _upright(rows).table("rqtl_csvr", samples_are_rows=False)
+
+
+def _upright(rows: Grid) -> TableLayout:
+    upright = rows.transposed()
+    return TableLayout(upright.texts(upright.cells[0]), upright.rows(slice(1, None)), [])

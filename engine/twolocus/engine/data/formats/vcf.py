@@ -1,38 +1,60 @@
-"""VCF, through htslib."""
+"""VCF and BCF, through htslib."""
 
-from dataclasses import replace
+import re
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from cyvcf2 import VCF
+from cyvcf2.cyvcf2 import set_htslib_log_level
 
-from twolocus.engine.data.formats.delimited import read_lines
-from twolocus.engine.data.formats.markers import NO_CALL, diallelic_column, marker_name, named_chromosomes
-from twolocus.engine.data.table import Column, Table, UploadedFile, require_size
+from twolocus.engine.arrays import Flags
+from twolocus.engine.data.formats.archives import starts_with
+from twolocus.engine.data.formats.markers import called_column, marker_name, passes
+from twolocus.engine.data.formats.text import read_lines
+from twolocus.engine.data.table import Codes, Column, Table, UploadedFile, require_size
 from twolocus.engine.errors import InputError
+from twolocus.engine.schema import ResultNote
 
-MAGIC = b"##fileformat=VCF"
+MAGIC, BINARY_MAGIC = b"##fileformat=VCF", b"BCF\x02"
+NO_GENOTYPES = "There are no genotypes: a VCF needs samples, variants and tabs."
+DEPTH_FIELDS = "".join(
+    f'##FORMAT=<ID={name},Number={number},Type=Integer,Description="Depth">\n'
+    for name, number in (("DP", 1), ("AD", "."))
+)
+"""Htslib reads an undeclared field as text, and ignores a second declaration."""
 
 
-def read_vcf(file: UploadedFile, scratch: Path) -> Table:
-    tidied = scratch / "tidied.vcf"
-    variant_rows = _tidy(file, tidied)
-    columns: list[Column] = []
-    row = None
+def read_vcf(file: UploadedFile, scratch: Path, *, keep_failed: bool) -> Table:
+    binary, tidied = starts_with(file, BINARY_MAGIC), scratch / "tidied.vcf"
+    rows = [] if binary else _tidy(file, tidied)
+    columns, dropped = list[Column](), Counter[str]()
+    set_htslib_log_level(0)
     try:
-        reader = VCF(str(tidied))
+        reader = VCF(str(file.path if binary else tidied))
         columns.append(Column.of("id", reader.samples))
-        for row in variant_rows:  # noqa: B007
-            columns.append(_variant_column(next(reader)))
+        for variant in reader:
+            require_size(file.name, len(reader.samples), len(columns))
+            columns.append(_variant_column(variant, len(reader.samples), keep_failed, dropped))
+        if len(columns) <= len(rows):
+            raise ValueError
+    except InputError:
+        raise
     except Exception:  # cyvcf2 raises nothing more specific.
-        message = f"This {'variant' if row else 'header'} is not valid VCF with genotypes (GT) of uniquely named samples."
-        raise InputError(message, file=file.name, row=row) from None
-    chromosomes = named_chromosomes([column.chromosome or "" for column in columns])
-    columns = [
-        replace(column, chromosome=name or None) for column, name in zip(columns, chromosomes, strict=True)
-    ]
-    return Table(file.name, "vcf", columns, id_column="id")
+        message = f"This {'variant' if columns else 'header'} is not valid VCF with uniquely named samples."
+        raise InputError(
+            message, file=file.name, row=rows[len(columns) - 1] if columns and rows else None
+        ) from None
+    if len(columns) == 1 or not reader.samples:
+        raise InputError(NO_GENOTYPES, file=file.name)
+    counts = "; ".join(f"{count:,} {why}" for why, count in dropped.items() if count)
+    keep = " To keep those that failed or have no reads, upload with keep_failed_calls." * (not keep_failed)
+    notes = [
+        ResultNote("dropped_calls", f"{file.name}: some calls are read as missing: {counts}.{keep}")
+    ] * bool(counts)
+    return Table(file.name, "bcf" if binary else "vcf", columns, id_column="id", notes=notes)
 
 
 def _tidy(file: UploadedFile, copy: Path) -> list[int]:
@@ -43,40 +65,47 @@ def _tidy(file: UploadedFile, copy: Path) -> list[int]:
         for number, padded in enumerate(read_lines(file), 1):
             if not (line := padded.strip()):
                 continue
-            target.write(line + "\n")
             if line.startswith("#"):
                 fields = line.count("\t") + 1
-            else:
-                if fields < 10:
-                    break
-                if (found := line.count("\t") + 1) != fields:
-                    message = f"This row has {found} tab-separated fields and the header has {fields}."
-                    raise InputError(message, file=file.name, row=number)
-                rows.append(number)
-                require_size(file.name, fields - 9, len(rows))
+                target.write(DEPTH_FIELDS * line.startswith("#CHROM") + line + "\n")
+                continue
+            if fields < 10:
+                break
+            if (found := line.count("\t") + 1) != fields:
+                message = f"This row has {found} tab-separated fields and the header has {fields}."
+                raise InputError(message, file=file.name, row=number)
+            # From version 4.4, a call may open with its phase.
+            target.write(
+                re.sub(r"\t[|/]", "\t", line) + "\n" if "\t|" in line or "\t/" in line else line + "\n"
+            )
+            rows.append(number)
+            require_size(file.name, fields - 9, len(rows))
     if not rows:
-        raise InputError("There are no genotypes: a VCF needs samples, variants and tabs.", file=file.name)
+        raise InputError(NO_GENOTYPES, file=file.name)
     return rows
 
 
-def _variant_column(variant: Any) -> Column:
+def _variant_column(variant: Any, samples: int, keep_failed: bool, dropped: Counter[str]) -> Column:
+    # One column for each allele of the widest call, then the phase.
+    calls = variant.genotype.array()[:, :-1] if "GT" in variant.FORMAT else np.full((samples, 2), -1)
+    for why, failing in () if keep_failed else _failures(variant, calls):
+        dropped[why] += int((failing & (calls[:, 0] >= 0)).sum())
+        calls[failing] = -1
     name = marker_name(variant.ID, variant.CHROM, variant.POS)
-    alleles = [variant.REF, *(variant.ALT or ["."])]
-    # One column for each allele of the widest call, then the phase. No-calls and absent alleles are negative.
-    calls = variant.genotype.array()[:, :-1]
-    if calls.max() >= len(alleles):
-        raise ValueError
-    if calls.shape[1] == 1:
-        calls = np.column_stack([calls, np.full(len(calls), -1)])
-    low, high = np.minimum(calls[:, 0], calls[:, 1]), np.maximum(calls[:, 0], calls[:, 1])
-    diploid = (low >= 0) & (calls[:, 2:] == -2).all(axis=1)
-    seen = [0, 1] if len(alleles) == 2 else np.unique(calls[diploid, :2]).tolist()
-    if len(seen) <= 2:
-        first, second = seen if len(seen) == 2 else (0, max(1, *seen, 0))
-        copies = np.where(diploid, (low == second).astype(np.uint8) + (high == second), NO_CALL)
-        return diallelic_column(name, copies, (alleles[first], alleles[second]), variant.CHROM)
-    texts = (
-        f"{alleles[i]}/{alleles[j]}" if called else ""
-        for i, j, called in zip(low, high, diploid, strict=True)
-    )
-    return replace(Column.of(name, texts), chromosome=variant.CHROM)
+    column = called_column(name, calls, [variant.REF, *(variant.ALT or ["."])], variant.CHROM)
+    blank = np.array([not label for label in column.labels])[column.codes]
+    dropped["that are partial or not diploid"] += int((blank & (calls >= 0).any(axis=1)).sum())
+    return column
+
+
+def _failures(variant: Any, calls: Codes) -> Iterator[tuple[str, Flags]]:
+    fields = variant.FORMAT
+    if not passes(variant.FILTER):
+        yield "at variants that fail FILTER", np.ones(len(calls), np.bool_)
+    if "FT" in fields:
+        yield "that fail FT", np.array([not passes(filters) for filters in variant.format("FT").tolist()])
+    # GATK and GLnexus write a sample without reads as homozygous for the reference. An absent depth is negative.
+    depths = [variant.format(name) for name in ("DP", "AD") if name in fields]
+    if depths := [each.max(axis=1) for each in depths if each is not None and each.dtype.kind in "if"]:
+        depth = np.where(depths[0] >= 0, depths[0], depths[-1])
+        yield "of the reference with no reads", (depth == 0) & (calls.max(axis=1) == 0)

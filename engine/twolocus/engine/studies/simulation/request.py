@@ -5,12 +5,12 @@ from typing import Any
 from pydantic import Field
 
 from twolocus.engine import limits
-from twolocus.engine.data.request import Locus, Recode
+from twolocus.engine.data.request import Locus, Recode, WithConditions
 from twolocus.engine.schema import Label
 from twolocus.engine.studies.request import SampleSize, StudyRequest, WithErrors
 
 
-class SimulationRequest(StudyRequest, WithErrors):
+class SimulationRequest(StudyRequest, WithErrors, WithConditions):
     sample_size: SampleSize | None = None
     cases: int | None = Field(None, ge=1, le=limits.SIMULATED_SAMPLES)
     """With `controls`, in place of `sample_size`."""

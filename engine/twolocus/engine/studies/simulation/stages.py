@@ -11,7 +11,7 @@ from twolocus.engine.analysis import Analysis
 from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.cells import MEAN, SIZE, mean_interval, pool, sample_sds, summarise
 from twolocus.engine.data.dataset import Columns
-from twolocus.engine.data.loading import Loader
+from twolocus.engine.data.loading import WHERE_NEEDS_DATASET, Loader
 from twolocus.engine.errors import InputError
 from twolocus.engine.models.population import Population, population_for
 from twolocus.engine.schema import ResultNote
@@ -51,6 +51,8 @@ def prepare(request: SimulationRequest, dataset: Columns | None) -> Stage:
             )
         cells, ids, account = _genotypes_of(request, dataset)
         population = Population.of(np.bincount(cells, minlength=9).reshape(3, 3) / len(cells), "/dataset_id")
+    elif request.where:
+        raise InputError(WHERE_NEEDS_DATASET, "/where")
     else:
         population = population_for(request.population, request.design)
     size = (

@@ -1,0 +1,44 @@
+"""Which samples meet a condition."""
+
+import numpy as np
+
+from twolocus.engine.arrays import Flags
+from twolocus.engine.data.alleles import NUCLEOTIDES, split_alleles
+from twolocus.engine.data.labels import level_of
+from twolocus.engine.data.request import Condition
+from twolocus.engine.data.table import examples
+from twolocus.engine.data.variable import Variable
+from twolocus.engine.errors import InputError
+
+
+def meeting(condition: Condition, variable: Variable) -> tuple[Flags, Flags]:
+    """Those that meet it, and those that have no value to tell by."""
+    if condition.one_of is None:
+        values = variable.numbers()
+        above, below = condition.above, condition.below
+        within = (values > (-np.inf if above is None else above)) & (
+            values < (np.inf if below is None else below)
+        )
+        return within, np.isnan(values)
+    column = variable.column
+    # Beside Aa, the letter case is the allele.
+    cased = any(
+        len(label) == 2 and label.isalpha() and label[0] == label[1].swapcase() for label in column.labels
+    )
+    wanted = {_key(label, cased=cased) for label in condition.one_of}
+    listed = np.array([_key(label, cased=cased) in wanted for label in column.labels])
+    if not (met := listed[column.codes]).any():
+        found = sorted(
+            {label for label, missing in zip(column.labels, variable.missing, strict=True) if not missing}
+        )
+        message = f"No sample has {examples(condition.one_of)} in {column.name}, only {examples(found, 20)}."
+        raise InputError(message, f"{variable.pointer}/one_of")
+    return met, (variable.missing & ~listed)[column.codes]
+
+
+def _key(label: str, *, cased: bool) -> object:
+    """A genotype is the same in either order of its alleles."""
+    pair = split_alleles(label)
+    if pair and (cased or "/" in label or "|" in label or {pair[0].upper(), pair[1].upper()} <= NUCLEOTIDES):
+        return tuple(sorted(pair if cased else map(level_of, pair)))
+    return level_of(label)
