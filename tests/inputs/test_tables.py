@@ -1,16 +1,23 @@
+import bz2
+import csv
 import datetime
 import gzip
 import io
+import itertools
 import json
+import lzma
 import zipfile
 
 import openpyxl
 import pytest
+import xlwt
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.inputs.reading import STUDY, is_the_study, observe, refusal, rows, text, upload
 from twolocus.engine import limits
+from twolocus.engine.data.formats import delimited, grid
+from twolocus.engine.data.table import UploadedFile
 
 CLEAN = text(rows())
 EUROPEAN = text(rows(), ";", "\r\n").replace(".", ",")
@@ -34,7 +41,73 @@ def zipped(members):
     return stream.getvalue()
 
 
+def open_document(table, hidden=()):
+    """A cell that is None is merged with the one above it."""
+
+    def cell(row, column):
+        if table[row][column] is None:
+            return "<table:covered-table-cell/>"
+        span = 1 + len(list(itertools.takewhile(lambda below: below[column] is None, table[row + 1 :])))
+        marks = f'office:value-type="string" table:number-rows-spanned="{span}"'
+        return f"<table:table-cell {marks}><text:p>{table[row][column]}</text:p></table:table-cell>"
+
+    body = "".join(
+        f'<table:table-row table:visibility="{"filter" if n + 1 in hidden else "visible"}">'
+        + "".join(cell(n, column) for column in range(len(row)))
+        + "</table:table-row>"
+        for n, row in enumerate(table)
+    )
+    spaces = " ".join(
+        f'xmlns:{x}="urn:oasis:names:tc:opendocument:xmlns:{x}:1.0"' for x in ("office", "table", "text")
+    )
+    sheet = f'<office:spreadsheet><table:table table:name="S">{body}</table:table></office:spreadsheet>'
+    content = (
+        f"<office:document-content {spaces}><office:body>{sheet}</office:body></office:document-content>"
+    )
+    kind = "application/vnd.oasis.opendocument.spreadsheet"
+    return zipped({"mimetype": kind, "META-INF/manifest.xml": "<manifest/>", "content.xml": content})
+
+
+def old_excel(table, hidden=()):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("S")
+    for number, row in enumerate(table):
+        sheet.row(number).hidden = number + 1 in hidden
+        for column, value in enumerate(row):
+            sheet.write(number, column, value)
+    book.save(stream := io.BytesIO())
+    return stream.getvalue()
+
+
+def new_excel(table, hidden=()):
+    book = openpyxl.load_workbook(io.BytesIO(workbook(notes=[["Read me"]], data=table)))
+    for number in hidden:
+        book["data"].row_dimensions[number].hidden = True
+    book.save(stream := io.BytesIO())
+    return stream.getvalue()
+
+
+def with_lists(separator, inside, heading="drugs"):
+    lists = [inside.join(["aspirin", "statin", "iron"][: 2 + n % 2]) for n in range(24)]
+    return text(([*row, more] for row, more in zip(rows(), [heading, *lists], strict=True)), separator)
+
+
+BY_GENOTYPE = sorted(rows()[1:], key=lambda row: row[1])
 AS_SAVED = {
+    "semicolons in cells": with_lists(",", "; "),
+    "semicolons in cells and header": with_lists(",", ";", "drugs;doses"),
+    "pipes in cells": with_lists(",", "|"),
+    "commas in cells": with_lists(";", ", "),
+    "commas in tabbed cells": with_lists("\t", ", ", "drugs, if any"),
+    "quotes after spaces": text([[f'"{cell}"' for cell in row] for row in rows()], ", "),
+    "a cell of two lines": with_lists(",", " ").replace("aspirin statin iron", '"aspirin\nstatin"', 1),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "xls": old_excel(rows()),
+    "ods": open_document(rows()),
+    "ods with merged cells": open_document(
+        [rows()[0], *([row[0], None if n % 8 else row[1], *row[2:]] for n, row in enumerate(BY_GENOTYPE))]
+    ),
     "tabs": text(rows(), "\t"),
     "pipes": text(rows(), "|"),
     "aligned": text(rows(), "   "),
@@ -217,3 +290,43 @@ def test_limits_are_refused(monkeypatch):
     assert "columns" in refusal(upload, {"t.csv": "a," * 100_001})
     monkeypatch.setattr(limits, "ROWS", 10)
     assert "25 rows" in refusal(upload, {"t.csv": CLEAN})
+
+
+@pytest.mark.parametrize("save", [new_excel, old_excel, open_document])
+def test_hidden_rows_are_named_and_can_be_skipped(save):
+    files = {"t.xlsx": save(rows(), hidden=(3, 7))}
+    assert "rows 3, 7 are hidden" in upload(files).details.notes[0].message
+    assert is_the_study(observe(upload(files)))
+    skipped = observe(upload(files, skip_hidden_rows=True))
+    assert skipped.values.tolist() == [row[3] for n, row in enumerate(STUDY, 2) if n not in (3, 7)]
+
+
+@pytest.mark.parametrize(("given", "character"), [(",", ","), ("Comma", ","), ("\\t", "\t"), (";", ";")])
+def test_a_separator_is_given_by_name_or_as_itself(given, character):
+    assert is_the_study(observe(upload({"t.txt": text(rows(), character)}, separator=given)))
+
+
+CELLS = st.text('ab1 ,;"é', max_size=4)
+
+
+@given(
+    st.lists(st.lists(CELLS, min_size=1, max_size=4), min_size=1, max_size=30),
+    st.sampled_from(["wide", "long", ""]),
+)
+def test_every_quick_way_to_read_cells_agrees_with_python_s_own(tmp_path_factory, table, path):
+    table = [["a", "b", "c"], *table]
+    with (file := tmp_path_factory.mktemp("cells") / "t.csv").open(
+        "w", newline="", encoding="utf-8"
+    ) as stream:
+        csv.writer(
+            stream, quoting=csv.QUOTE_ALL if any(c.startswith(" ") for r in table for c in r) else 0
+        ).writerows(table)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "BLOCK_BYTES", 64)
+        patch.setattr(delimited, "WIDE", 1 if path == "wide" else 1000)
+        patch.setattr(grid, "LONG_TABLE", 1 if path == "long" else 1000)
+        patch.setattr(grid, "BATCH_CELLS", 20)
+        found, _ = delimited.read_grid(UploadedFile("t.csv", file, "utf-8"), ",")
+    read = zip(found.row_numbers, found.cells, found.widths, strict=True)
+    expected = [(n, [cell.strip() for cell in row]) for n, row in enumerate(table, 1) if "".join(row).strip()]
+    assert [(n, found.texts(cells[:width])) for n, cells, width in read] == expected

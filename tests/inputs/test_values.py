@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import stats
 
+import twolocus as tl
 from tests.inputs.reading import observe, refusal, text, upload
+from twolocus.engine.data.alleles import split_alleles
 from twolocus.engine.data.labels import read_numbers
 
 QUANTITATIVE = {"type": "quantitative"}
@@ -32,6 +34,38 @@ def column(values, trait=QUANTITATIVE, others=None, **request):
     ("labels", "copies"),
     [
         (["2", "1.0", "0", "NA"], [2, 1, 0, None]),
+        (["G", "R", "A", "N"], [2, 1, 0, None]),
+        (["t", "Y", "c", "-"], [2, 1, 0, None]),
+        (["G", "AG", "A"], [2, 1, 0]),
+        (["T", "C / T", "C", "FAIL"], [2, 1, 0, None]),
+        (["S", "LS", "L"], [2, 1, 0]),
+        (["N", "MN", "M"], [2, 1, 0]),
+        (["T", "C", "N"], [2, 0, None]),
+        (["GG", "R", "AA", "XX", "UU", "AX"], [2, 1, 0, None, None, None]),
+        (["22", "12", "11", "00", "0", "10"], [2, 1, 0, None, None, None]),
+        (["2 2", "1 2", "1 1", "0 0"], [2, 1, 0, None]),
+        (["2/2", "1/2", "1/1", "0/0"], [2, 1, 0, None]),
+        (["1", "0", "-1"], [2, 1, 0]),
+        (["0.97", "-0.04", "-1", "0.4"], [2, 1, 0, None]),
+        (["1.9", "1,1", "0.003", "1e-05", "0.11", "1.5"], [2, 1, 0, 0, None, None]),
+        ([*"321" * 3, "4", "5"], [*[2, 1, 0] * 3, None, None]),
+        ([*"210" * 3, "0.5"], [*[2, 1, 0] * 3, None]),
+        (["2", "1", "0", "N", "./."], [2, 1, 0, None, None]),
+        (["D", "H", "B", "U"], [2, 1, 0, None]),
+        (["h", "a", "u"], [1, 0, None]),
+        (["b", "h", "a", "c", "d", "u", "."], [2, 1, 0, None, None, None, None]),
+        (["kk", "hk", "hh", "h-", "k-", "--", "uu"], [2, 1, 0, None, None, None, None]),
+        (["np", "nn", "--"], [1, 0, None]),
+        (["lm", "ll", "uu"], [1, 0, None]),
+        (["CC", "CB", "BB", "not CC", "not BB"], [2, 1, 0, None, None]),
+        (["aa", "Aa", "AA", "A-"], [2, 1, 0, None]),
+        (["G:G", "A:G", "A:A", "Unused", "Bad", "NTC", "Dupe", "Short", "Over", "?"], [2, 1, 0, *[None] * 7]),
+        (["Y:Y", "X:Y", "X:X", "Uncallable"], [2, 1, 0, None]),
+        (["Homozygous 2/2", "Heterozygous 1/2", "Homozygous 1/1", "Negative Control (NC)"], [2, 1, 0, None]),
+        (["Allele Y", "Both Alleles", "Allele X", "Undetermined"], [2, 1, 0, None]),
+        (["FAM", "Both", "VIC", "NOAMP", "UND"], [2, 1, 0, None, None]),
+        (["Homozygous", "Heterozygous", "Negative"], [2, 1, 0]),
+        (["mut", "HET", "het", "wt"], [2, 1, 1, 0]),
         (["B", "h", "A", "C", "D", "-"], [2, 1, 0, None, None, None]),
         (["aa", "aA", "Aa", "AA"], [2, 1, 1, 0]),
         (["bb", "BB"], [2, 0]),
@@ -75,6 +109,9 @@ def test_declared_labels():
         ("cyp2d6 *4 / CYP2D6*1", "*1/*4"),
         ("*1/4", "*1/*4"),
         ("*1*4", "*1/*4"),
+        ("*4_*1", "*1/*4"),
+        ("*4-*1", "*1/*4"),
+        ("None", None),
         ("*10/*2", "*2/*10"),
         ("*4×2/*1", "*1/*4x2"),
         ("*4Xn/*1", "*1/*4xN"),
@@ -110,6 +147,14 @@ def test_multi_allelic_loci_are_ordered_and_their_merges_listed():
         ["A", "B", "C", "D"],
         ["12", "21", "13", "30"],
         ["0", "0.5", "1", "2", "3"],
+        ["0", "0.5", "1", "1.5", "2"],
+        ["1", "2", "3", "4", "5"],
+        ["A", "B", "AB", "O"],
+        ["L", "M", "H"],
+        ["Long", "Short"],
+        ["0", "1", "2+"],
+        ["wt", "het", "compound het", "hom"],
+        list("ABCDEFGH"),
         ["Poor Metabolizer", "Normal Metabolizer"],
         ["B (reference)/Mediterranean, Dallas", "A- 202A_376G/B (reference)"],
     ],
@@ -132,13 +177,24 @@ def test_names_of_groups_stay_whole(labels):
         (["AA", "A-", "--"], "partial call or a deletion"),
         (["46023", "46026"], "is a date"),
         (["GG", "gg"], "letter case"),
+        (["0", "1", "2", "3"], "'3' is not 0, 1 or 2"),
+        (["1", "2", "3", "9"], "code for a missing"),
+        (["11", "12", "22", "99"], "code for a missing"),
+        (["1/1", "2/2", "0/0"], "a no-call or a third allele"),
+        (["A", "H", "B", "Q"], "'Q' is not A, H or B"),
+        (["A", "R", "G", "redo"], "'redo' does not name two alleles"),
+        (["AA", "AG", "GG", "AZ"], "'AZ' does not fit"),
+        (["AA", "AG", "AG", "GG", "TT", "CT"], "does not fit the alleles A and G"),
+        (["wt", "het", "mut", "check"], "'check' is not wt, het or mut"),
+        (["PM", "IM", "None"], "no-call or a class"),
+        (["None", "Heterozygous", "Homozygous"], "no-call or a class"),
     ],
 )
 def test_doubtful_genotypes_are_refused(labels, words):
     assert words in refusal(genotypes, labels)
 
 
-@pytest.mark.parametrize("labels", [["1", "2", "3"], ["B", "H", "D"], ["AA", "AG", "AT"]])
+@pytest.mark.parametrize("labels", [["2", "3", "4"], ["S", "M", "L"], ["AA", "AG", "AT"]])
 def test_a_diallelic_analysis_does_not_guess(labels):
     assert repr(labels[2]) in refusal(genotypes, labels[:2] + labels, diallelic=True)
 
@@ -233,3 +289,83 @@ def test_covariates():
     assert column(values, others=list("11223"), **with_x).covariates.shape == (5, 1)
     assert column(values, others=list("11223"), categorical=["x"], **with_x).covariates.shape == (5, 2)
     assert "'>90' is a censored" in refusal(column, values, others=["40", "41", "55", "60", ">90"], **with_x)
+
+
+@pytest.mark.parametrize(
+    "labels", [["A-", "aa"], ["B_", "bb"], ["h-", "kk"], ["not CC", "CC"], ["G/-", "A/A"]], ids=str
+)
+def test_dominant_classes_are_a_locus_of_two_classes(labels):
+    assert genotypes(labels) == labels
+    assert "dominant class" in refusal(genotypes, labels, diallelic=True)
+
+
+def test_a_label_that_is_vouched_for_is_a_class():
+    samples = [{"a": a, "value": 1} for a in "0123"]
+    data = observe(samples=samples, trait=QUANTITATIVE, recode=[{"column": "a", "label": 3, "to": 3}])
+    assert data.account.a.genotypes == list("0123")
+    cells = [{"a": a, "total": 1, "mean": 1} for a in "0123"]
+    assert observe(cells=cells).account.a.genotypes == list("0123")
+
+
+@pytest.mark.parametrize(("name", "size"), [("rs1", 18), ("activity score", 20)])
+def test_a_half_is_a_dosage_unless_the_column_is_a_score(name, size):
+    table = [[name, "y"], *([g, n] for n, g in enumerate([0, 1, 2] * 6 + [0.5, 1.5]))]
+    assert observe(upload({"t.csv": text(table)}), a={"column": name}, b=None).account.sample_size == size
+
+
+@given(st.lists(st.integers(0, 2000), min_size=1, max_size=30))
+def test_a_dosage_is_called_within_a_tenth(thousandths):
+    thousandths = [1003, *thousandths]
+    expected = [next((g for g in range(3) if abs(x - 1000 * g) <= 100), None) for x in thousandths]
+    assert genotypes([f"{x / 1000:.3f}" for x in thousandths], diallelic=True) == expected
+
+
+CODINGS = [
+    ("AA", "AG", "GG"),
+    "ARG",
+    "AHB",
+    "012",
+    ("11", "12", "22"),
+    ("A:A", "A:G", "G:G"),
+    ("wt", "het", "mut"),
+]
+
+
+@given(
+    st.sampled_from(CODINGS), st.text("ABDEHNQUXZadnqz0359_ -.", min_size=1, max_size=4), st.integers(1, 3)
+)
+def test_a_stray_label_never_adds_a_genotype(coding, stray, count):
+    """A further allele that is spelt like the others, as in AB or 13, is no stray."""
+    alleles = split_alleles(stray.strip().upper()) or ()
+    assume(not (alleles and set(alleles) <= set("ABCGT1234")))
+    samples = [{"a": a, "value": 1} for a in [*coding] * 10 + [stray] * count]
+    try:
+        assert len(observe(samples=samples, trait=QUANTITATIVE).account.a.genotypes) == 3
+    except tl.InputError as error:
+        if repr(stray.strip()) not in str(error):
+            raise
+
+
+def test_a_marker_with_few_labels_takes_the_coding_of_its_neighbours():
+    def read(rare, common, mapped=False):
+        body = [[n, rare[n % len(rare)], common[n % len(common)]] for n in range(12)]
+        table = [["y", "snp1", "snp2"], *[["", 1, 2]] * mapped, *body]
+        return observe(upload({"t.csv": text(table)}), b=None)
+
+    assert read(["-1", "0", "1"], ["-1", "1"]).account.sample_size == 12
+    assert "code for a missing" in refusal(read, ["-1", "0", "1"], ["-1", "0", "1", "2"])
+    assert read("45", "123", mapped=False).account.a.genotypes == ["4", "5"]
+    assert read("ac", "ahb").account.a.genotypes == ["A", "C"]
+    assert read("ac", "acm").account.a.genotypes == ["AA", "AC", "CC"]
+
+
+def test_a_refusal_lists_every_offending_label_of_every_column():
+    table = [["snp1", "snp2", "y"], *[["AA", 0, 1], ["AG", 1, 2], ["GG", 2, 3]] * 3]
+    table += [["redo", "x1", "<0.5"], ["lost", "x2", "<1"], ["AA", 0, "high"], ["AA", 0, "-9"]]
+    message = refusal(observe, upload({"t.csv": text(table)}))
+    assert all(repr(label) in message for label in ("redo", "lost", "x1", "x2", "<0.5", "<1", "high", "-9"))
+
+
+def test_levels_that_differ_in_case_or_spacing_are_one():
+    data = column(list("12345"), others=["Site 1", "site1", "SITE  1", "Site 2", "site2"], covariates=["x"])
+    assert data.covariates.ravel().tolist() == [0, 0, 0, 1, 1]

@@ -89,7 +89,7 @@ def _letters_as_pairs(uses: Uses, pairs: Pairs) -> Pairs:
     bases = set("".join(homozygotes.values())).union(*of_bases.values())
     has_heterozygote = bool(of_bases) or any(bases.intersection(pair) for pair in coded.values())
     explained = share([*homozygotes, *coded, *of_bases], uses)
-    if not (explained > 0.5 if has_heterozygote else len(homozygotes) == len(uses)):
+    if not (explained >= 0.5 if has_heterozygote else len(homozygotes) == len(uses)):
         return {}
     return {label: (pair[0], pair[1]) for label, pair in (homozygotes | coded).items()}
 

@@ -26,6 +26,7 @@ def id_columns_of(tables: list[Table], wanted: str | None) -> list[Column | None
     if len(tables) == 1 or all(named) or (not any(named) and _are_parts(tables)):
         return named
     known = {key for column in named if column for key in map(_loose, column.labels)}
+    known |= {key[place + 1 :] for key in known for place, sign in enumerate(key) if sign == "_"}
     return [column or _by_content(table, tables, known) for table, column in zip(tables, named, strict=True)]
 
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from twolocus.engine.data.formats.grid import Grid
 from twolocus.engine.data.formats.layout import TableLayout, comment_rows
+from twolocus.engine.data.ids import ID_NAMES
 from twolocus.engine.data.labels import read_numbers
-from twolocus.engine.data.table import Table
+from twolocus.engine.data.table import Table, plain
 
 CHROMOSOME = re.compile(r"(chr|lg)?[ ._]?([a-z]?\d{1,3}[a-z]?|[xyzwm]|mt|un|[ivx]+)", re.IGNORECASE)
 MOST_CODES = 10
@@ -46,7 +47,10 @@ def read_cross(layout: TableLayout) -> Table | None:
     # A plain table's first samples may lack their first values too, but then they resemble the others.
     calls = body.cells[map_rows:PEEK, markers[:PEEK]]
     unlike_calls = max((calls != row).all(axis=0).mean() for row in body.cells[:map_rows, markers[:PEEK]])
-    if unlike_calls < 0.5 or max(len(np.unique(marker)) for marker in calls.T) > MOST_CODES:
+    lacks_id = any(plain(layout.names[index]) in ID_NAMES for index in phenotypes) and len(phenotypes) > 1
+    if (unlike_calls < 0.5 and not lacks_id) or max(
+        len(np.unique(marker)) for marker in calls.T
+    ) > MOST_CODES:
         return None
 
     table = replace(layout, body=body.rows(slice(map_rows, None))).table("rqtl_csv")
