@@ -258,6 +258,8 @@ def test_vcf_calls_that_are_partial_or_multi_allelic():
         (QTL2 | {"c.yaml": QTL2["c.yaml"].replace("f2", "bc")}, "bc has only the codes 1 to 2"),
         (QTL2 | {"m.csv": "marker,chr,pos\nD1,1,0\nD2,2,0\n"}, "None of its markers"),
         (PGEN_SET | {"s.psam": PGEN_SET["s.psam"] + "extra 1\n"}, "25 samples and 2 variants"),
+        (QTL2 | {"c.yaml": QTL2["c.yaml"].replace("f2", "4way")}, "no crosstype '4way'"),
+        ({"s.vcf": VCF.replace("GT", "DS")}, "No variant has genotypes"),
         ({"s.bgen": b"\0" * 30}, "a BGEN file"),
         ({"s.tped": "1 rs1 0 1 A A"}, "transposed or long PLINK"),
         ({"export": b"PAR1\x15\0\0"}, "a Parquet file"),
@@ -394,3 +396,14 @@ def test_a_dominant_marker_of_a_cross_is_tested_and_scanned():
     [pair] = tl.scan_pairs(dataset, trait=trait, replicates=0).pairs
     [test, *_] = tl.interaction_test(dataset, **pair.follow_up, replicates=0).tests
     assert (pair.df, pair.statistic) == (2, pytest.approx(test.statistic))
+
+
+def test_a_stray_label_in_a_turned_batch_costs_only_its_own_sample():
+    second = raw(range(12, 23), "snp1_A snp2_G", True) + "f s23 0 0 1 1 -1 0\n"
+    dataset = upload({"1.raw": raw(range(12), "snp1_T snp2_G"), "2.raw": second, "p.txt": PHENOTYPES})
+    assert observe(dataset).loci[0].codes.tolist() == A[:23]
+
+
+def test_minus_nine_is_a_value_in_a_plain_table_whose_ids_are_called_iid():
+    dataset = upload({"t.csv": "IID,g,y\ns1,AA,-9\ns2,AG,-12\ns3,GG,4\n"})
+    assert observe(dataset, a={"column": "g"}, b=None).values.tolist() == [-9, -12, 4]

@@ -51,6 +51,21 @@ LAYOUTS = {
     ),
     "marker_rows from bcftools": query(QUERY, ("0/0", "1|0", "1/1"), "GT"),
     "marker_rows from an older bcftools": query(["# [1]CHROM", *QUERY[1:]], ("A/A", "G|A", "G/G"), "TGT"),
+    "marker_rows with ids alone": marker_rows(
+        ["#[1]ID", "[2]TYPE"], lambda n: [f"snp{n}", "SNP"], "ARG", [f"[3]{i}:IUPACGT" for i in IDS]
+    ),
+    "marker_rows parted by spaces": query(["# [1]CHROM", *QUERY[1:]], ("0/0", "1|0", "1/1"), "GT").replace(
+        "\t", " "
+    ),
+    "call_list with a confidence": text(
+        [
+            ["sample", "assay", "Call", "Genotype"],
+            *([i, m, ("Moderate", "Conservative")[n % 3 > 0], g] for n, (m, i, g) in enumerate(CALLS)),
+        ]
+    ),
+    "call_list with a verdict": text(
+        [["sample", "marker", "allele1", "allele2", "result"], *([i, m, *g, "PASS"] for m, i, g in CALLS)]
+    ),
     "marker_rows in a plain table": marker_rows(["Marker"], lambda n: [f"snp{n}"], "AHB", separator=","),
     "marker_rows from GenomeStudio": STUDIO
     + marker_rows([""], lambda n: [f"snp{n}"], [f"{g}|0.83" for g in PAIRS]),
@@ -162,6 +177,9 @@ def test_a_lone_allele_is_a_homozygote_only_if_none_is_written_in_full():
         (("rs7_1", "rs7_2"), PAIRS, PAIRS),
         (("D1a", "D1b"), "AHB", "AHB"),
         (("snp", "genotype"), PAIRS, PAIRS),
+        (("IL1A", "IL1B"), "ABB", "ABA"),
+        (("geno_1", "geno_2"), "123", "123"),
+        (("assay", "genotype"), ("TaqMan", "KASP", "KASP"), PAIRS),
     ],
 )
 def test_plain_tables_that_resemble_a_layout_stay_plain(names, a, b):
@@ -181,3 +199,22 @@ def test_tables_with_the_same_columns_and_no_ids_are_stacked():
     assert [(e.reason, e.samples) for e in data.account.exclusions] == [
         ("missing_trait", ["south.csv, row 16"])
     ]
+
+
+def test_parts_keep_their_own_decimal_marks():
+    def read(second):
+        dataset = upload({"1.csv": "g,y\nAA,10.23\nAG,9.5\n", "2.csv": f"g;y\nGG;9,810\nAG;{second}\n"})
+        return observe(dataset, a={"column": "g"}, b=None).values.tolist()
+
+    assert read("7,25") == [10.23, 9.5, 9.81, 7.25]
+    assert "2.csv, column 'y': '9,810' could hold" in refusal(read, "7,250")
+
+
+def test_a_blank_heading_that_could_belong_to_either_neighbour_is_refused():
+    backwards = text(row.split(",")[::-1] for row in HALVES[0].splitlines())
+    assert "on both sides" in refusal(upload, {"t.csv": backwards})
+
+
+def test_a_header_with_blanks_is_found_above_a_sample_with_gaps():
+    content = HALVES[0].replace(f",{STUDY[0][3]}\n", ",\n", 1)
+    assert observe(upload({"t.csv": content})).account.sample_size == 23

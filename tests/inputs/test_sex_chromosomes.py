@@ -12,13 +12,15 @@ MALE = np.arange(SIZE) % 2 == 0
 TRAIT = {"column": "PHENOTYPE", "type": "quantitative"}
 
 
-def refused(chromosomes, hemizygous=(), *, sexed=True, each=1, **options):
+def refused(chromosomes, hemizygous=(), *, haploid=(), sexed=True, each=1, **options):
     """The chromosomes whose markers a scan skips."""
     rng, places = np.random.default_rng(5), np.repeat(chromosomes, each).tolist()
     alleles = rng.choice(["A", "G"], (SIZE, len(places), 2))
     for index, chromosome in enumerate(places):
         if chromosome in hemizygous:
             alleles[MALE, index, 1] = alleles[MALE, index, 0]
+        if chromosome in haploid:
+            alleles[:, index, 1] = alleles[:, index, 0]
     ped = (["f", n, 0, 0, sexed * (2 - MALE[n]), rng.normal(), *alleles[n].ravel()] for n in range(SIZE))
     files = {"s.ped": text(ped, " "), "s.map": text(([c, f"m{n}", 0, n] for n, c in enumerate(places)), " ")}
     skipped = tl.scan_pairs(upload(files, **options), trait=TRAIT, replicates=0).skipped_markers
@@ -32,7 +34,7 @@ def test_x_follows_the_autosomes_of_each_species(autosomes, sexed):
     assert refused(range(1, x + 1), [x], sexed=sexed) == {x}
 
 
-@pytest.mark.parametrize("last", [12, 19, 22, 29, 31, 38])
+@pytest.mark.parametrize("last", [12, 19, 20, 22, 27, 29, 31, 38])
 def test_a_map_of_autosomes_has_no_x(last):
     assert refused(range(1, last + 1), sexed=False) == set()
 
@@ -78,3 +80,12 @@ def test_a_plain_table_shows_x_through_its_sex_column():
     assert (
         tl.interaction_test(dataset, where=[{"column": "sex", "one_of": ["f"]}], **fields).sample_size == 60
     )
+
+
+def test_y_and_mt_may_follow_x():
+    assert refused([1, 19, 20, 21], [20], haploid=[21], sexed=False) == {20, 21}
+    assert refused([1, 29, 30, 31, 32, 33], [30], haploid=[31, 33], sexed=False) == {30, 31, 33}
+
+
+def test_the_human_23_is_x_beside_other_names():
+    assert refused(["1", "2", "23", "X", "99"], ["23", "X"], sexed=False) == {"23", "X"}

@@ -41,21 +41,26 @@ def column(values, trait=QUANTITATIVE, others=None, **request):
         (["S", "LS", "L"], [2, 1, 0]),
         (["N", "MN", "M"], [2, 1, 0]),
         (["T", "C", "N"], [2, 0, None]),
-        (["GG", "R", "AA", "XX", "UU", "AX"], [2, 1, 0, None, None, None]),
+        (["GG", "R", "AG", "AA", "XX", "UU", "AX"], [2, 1, 1, 0, None, None, None]),
         (["22", "12", "11", "00", "0", "10"], [2, 1, 0, None, None, None]),
         (["2 2", "1 2", "1 1", "0 0"], [2, 1, 0, None]),
         (["2/2", "1/2", "1/1", "0/0"], [2, 1, 0, None]),
         (["1", "0", "-1"], [2, 1, 0]),
         (["0.97", "-0.04", "-1", "0.4"], [2, 1, 0, None]),
         (["1.9", "1,1", "0.003", "1e-05", "0.11", "1.5"], [2, 1, 0, 0, None, None]),
-        ([*"321" * 3, "4", "5"], [*[2, 1, 0] * 3, None, None]),
+        ([*"321" * 5, "4", "5"], [*[2, 1, 0] * 5, None, None]),
         ([*"210" * 3, "0.5"], [*[2, 1, 0] * 3, None]),
         (["2", "1", "0", "N", "./."], [2, 1, 0, None, None]),
         (["D", "H", "B", "U"], [2, 1, 0, None]),
         (["h", "a", "u"], [1, 0, None]),
         (["b", "h", "a", "c", "d", "u", "."], [2, 1, 0, None, None, None, None]),
         (["kk", "hk", "hh", "h-", "k-", "--", "uu"], [2, 1, 0, None, None, None, None]),
-        (["np", "nn", "--"], [1, 0, None]),
+        (["np", "nn", "--", "uu"], [1, 0, None, None]),
+        (["XX", "GX", "GG"], [2, 1, 0]),
+        (["TT", "TN", "NN"], [2, 1, 0]),
+        (["TTA:TTA", "TTA:-", "-:-"], [2, 1, 0]),
+        (["G", "A", "0"], [2, 0, None]),
+        (["124/124", "120/124", "000/000"], [2, 1, None]),
         (["lm", "ll", "uu"], [1, 0, None]),
         (["CC", "CB", "BB", "not CC", "not BB"], [2, 1, 0, None, None]),
         (["aa", "Aa", "AA", "A-"], [2, 1, 0, None]),
@@ -152,6 +157,10 @@ def test_multi_allelic_loci_are_ordered_and_their_merges_listed():
         ["A", "B", "AB", "O"],
         ["L", "M", "H"],
         ["Long", "Short"],
+        ["H", "U"],
+        ["H", "J", "K", "T", "U"],
+        ["null", "present"],
+        [*"012" * 2, "0.5"],
         ["0", "1", "2+"],
         ["wt", "het", "compound het", "hom"],
         list("ABCDEFGH"),
@@ -180,7 +189,9 @@ def test_names_of_groups_stay_whole(labels):
         (["0", "1", "2", "3"], "'3' is not 0, 1 or 2"),
         (["1", "2", "3", "9"], "code for a missing"),
         (["11", "12", "22", "99"], "code for a missing"),
-        (["1/1", "2/2", "0/0"], "a no-call or a third allele"),
+        (["1/1", "2/2", "0/0"], "a no-call or have a third allele"),
+        ([*["1/1", "1/2", "2/2"] * 2, "1/0"], "'1/0' may be a no-call"),
+        ([*"123" * 2, "0"], "'0' is not 1, 2 or 3"),
         (["A", "H", "B", "Q"], "'Q' is not A, H or B"),
         (["A", "R", "G", "redo"], "'redo' does not name two alleles"),
         (["AA", "AG", "GG", "AZ"], "'AZ' does not fit"),
@@ -361,9 +372,11 @@ def test_a_marker_with_few_labels_takes_the_coding_of_its_neighbours():
 
 def test_a_refusal_lists_every_offending_label_of_every_column():
     table = [["snp1", "snp2", "y"], *[["AA", 0, 1], ["AG", 1, 2], ["GG", 2, 3]] * 3]
-    table += [["redo", "x1", "<0.5"], ["lost", "x2", "<1"], ["AA", 0, "high"], ["AA", 0, "-9"]]
+    table += [["redo", "x1", "<0.5"], ["lost", "x2", "<1"], ["AA", 0, "high"], ["TT", 0, "-9"]]
     message = refusal(observe, upload({"t.csv": text(table)}))
-    assert all(repr(label) in message for label in ("redo", "lost", "x1", "x2", "<0.5", "<1", "high", "-9"))
+    assert all(
+        repr(label) in message for label in ("redo", "lost", "TT", "x1", "x2", "<0.5", "<1", "high", "-9")
+    )
 
 
 def test_levels_that_differ_in_case_or_spacing_are_one():

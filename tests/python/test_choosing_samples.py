@@ -89,6 +89,7 @@ def test_the_summary_opens_with_losses_of_over_a_fifth(lost, said):
     ("condition", "words"),
     [
         ({"column": "site", "one_of": ["near"]}, "/where/0/one_of: No sample has 'near'"),
+        ({"column": "site", "one_of": ["far", "Sit 1"]}, "Did you mean 'Site 1'"),
         ({"column": "cite", "one_of": ["far"]}, "/where/0/column: .*Did you mean 'site'"),
         ({"column": "site", "above": 1}, "is not a number"),
         ({"column": "age", "above": 99}, "No sample meets"),

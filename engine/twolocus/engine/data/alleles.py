@@ -54,10 +54,10 @@ def allele_pairs(uses: Uses, hints: Hints) -> Calls | None:
             return None
         raise UnreadableCallError(strays, "does not name two alleles, as the other genotypes do.")
     pairs = _normalise_stars(pairs) if starred else _normalise_case(pairs, uses)
-    unknown = _unknown_alleles(pairs, hints)
+    unknown = _unknown_alleles(pairs, uses, hints)
     pairs = {label: pair for label, pair in pairs.items() if not unknown.intersection(pair)}
     if not starred:
-        pairs = _without_foreigners(pairs, uses, hints)
+        _refuse_foreigners(pairs, uses, hints)
 
     alleles = sorted({allele for pair in pairs.values() for allele in pair}, key=_allele_order)
     joint = "" if all(len(label) <= 2 for label in pairs) else "/"
@@ -89,7 +89,7 @@ def _letters_as_pairs(uses: Uses, pairs: Pairs) -> Pairs:
     bases = set("".join(homozygotes.values())).union(*of_bases.values())
     has_heterozygote = bool(of_bases) or any(bases.intersection(pair) for pair in coded.values())
     explained = share([*homozygotes, *coded, *of_bases], uses)
-    if not (explained >= 0.5 if has_heterozygote else len(homozygotes) == len(uses)):
+    if not (explained > 0.5 if has_heterozygote else homozygotes.keys() == uses.keys() - {"0"}):
         return {}
     return {label: (pair[0], pair[1]) for label, pair in (homozygotes | coded).items()}
 
@@ -162,18 +162,26 @@ def _normalise_case(pairs: Pairs, uses: Uses) -> Pairs:
     return {label: (normalise(one), normalise(two)) for label, (one, two) in pairs.items()}
 
 
-def _unknown_alleles(pairs: Pairs, hints: Hints) -> set[str]:
+def _unknown_alleles(pairs: Pairs, uses: Uses, hints: Hints) -> set[str]:
     """Those that make a call partial. 0, N, X, U and - do so only where they cannot be alleles themselves."""
     alleles = {allele for pair in pairs.values() for allele in pair}
     unknown = {allele for allele in alleles if allele.lower() in UNKNOWN_ALLELES or NO_CALL.fullmatch(allele)}
+    mixed = {allele for pair in pairs.values() if pair[0] != pair[1] for allele in pair}
+    unknown |= {allele for allele in alleles if re.fullmatch("00+", allele)}
+    if (bases := alleles - unknown - set("0N-XU")) and (mixed or bases <= NUCLEOTIDES):
+        unknown |= set("XU") - (set() if len(bases) > 1 and bases <= NUCLEOTIDES else mixed)
     named = alleles - unknown - {"0", "N", "-"}
-    if "0" in alleles and _zero_is_unknown(pairs, named, hints):
+    if "0" in alleles and _zero_is_unknown(pairs, named, uses, hints):
         unknown.add("0")
-    if len(named) >= 2 or (named and named <= NUCLEOTIDES):
+    if len(named) >= 2 or (
+        named and named <= NUCLEOTIDES and not ("N" in mixed and ("N", "N") in pairs.values())
+    ):
         unknown.add("N")
-    if (bases := named - set("XU")) and bases <= NUCLEOTIDES and (len(bases) > 1 or bases != {"A"}):
-        unknown |= set("XU")
-    if "+" not in named:
+    # KASP makes no partial calls, and nor does anyone beside an allele of several bases.
+    is_indel = (
+        len(named) == 1 and "-" in mixed and (len(min(named)) > 1 or any(":" in label for label in pairs))
+    )
+    if "+" not in named and not is_indel:
         halves = [label for label, pair in pairs.items() if pair.count("-") == 1]
         if halves and len(named) == 1:
             raise UnreadableCallError(halves, "may be a partial call or a deletion: declare genotypes.")
@@ -181,7 +189,7 @@ def _unknown_alleles(pairs: Pairs, hints: Hints) -> set[str]:
     return unknown
 
 
-def _zero_is_unknown(pairs: Pairs, named: set[str], hints: Hints) -> bool:
+def _zero_is_unknown(pairs: Pairs, named: set[str], uses: Uses, hints: Hints) -> bool:
     """VCF numbers alleles from 0, while PLINK and most instruments write 0 for none."""
     if not any(map(str.isdigit, named)):
         return bool(named)
@@ -190,19 +198,18 @@ def _zero_is_unknown(pairs: Pairs, named: set[str], hints: Hints) -> bool:
         return False
     if not any(re.search("[/|]", label) for label in zeros):
         return True
-    if any(pair.count("0") == 1 for pair in pairs.values()):
-        return "1" not in named and all(int(allele) > 9 for allele in named if allele.isdecimal())
-    if "1" in named and all(one == two for one, two in pairs.values()):
-        raise UnreadableCallError(zeros, "may be a no-call or a third allele.")
-    return True
+    halves = any(pair.count("0") == 1 for pair in pairs.values())
+    if "1" not in named:
+        return not halves or all(int(allele) > 9 for allele in named if allele.isdecimal())
+    if share(zeros, uses) < 0.2 if halves else all(one == two for one, two in pairs.values()):
+        raise UnreadableCallError(zeros, "may be a no-call or have a third allele.")
+    return not halves
 
 
-def _without_foreigners(pairs: Pairs, uses: Uses, hints: Hints) -> Pairs:
+def _refuse_foreigners(pairs: Pairs, uses: Uses, hints: Hints) -> None:
     """A true further allele shows itself in heterozygotes with the others, and is spelt like them."""
-    codes = [x for x, pair in pairs.items() if x == "-9" or all(re.fullmatch(r"-\d+|9+", a) for a in pair)]
-    heterozygotes = {
-        label: set(pair) for label, pair in pairs.items() if pair[0] != pair[1] and label != "-9"
-    }
+    codes = [x for x, pair in pairs.items() if all(re.fullmatch(r"-\d+|9+", a) for a in pair)]
+    heterozygotes = {label: set(pair) for label, pair in pairs.items() if pair[0] != pair[1]}
     mixed = set[str]().union(*heterozygotes.values())
     if codes := [
         label for label in codes if label not in hints.vouched and not mixed.issuperset(pairs[label])
@@ -210,13 +217,11 @@ def _without_foreigners(pairs: Pairs, uses: Uses, hints: Hints) -> Pairs:
         raise UnreadableCallError(codes, "looks like a code for a missing genotype.")
     core = heterozygotes[max(sorted(heterozygotes), key=uses.__getitem__)] if heterozygotes else set()
     if not core or any(len(allele) > 1 for allele in core):
-        return pairs
+        return
     linked = core.union(*(pair for pair in heterozygotes.values() if pair & core))
     if core <= NUCLEOTIDES and "B" not in mixed:
         linked = {allele for allele in linked if allele in NUCLEOTIDES or len(allele) > 1}
-    blanks = {label for label, pair in pairs.items() if set(pair) in ({"X"}, {"U"}) and pair[0] not in mixed}
     known = linked if len(linked) == 2 else mixed | {pair[0] for pair in pairs.values()}
-    if foreign := [x for x in pairs if not known.issuperset(pairs[x]) and x not in blanks | hints.vouched]:
+    if foreign := [x for x in pairs if not known.issuperset(pairs[x]) and x not in hints.vouched]:
         cause = f"does not fit the alleles {' and '.join(sorted(core))} of the other genotypes."
         raise UnreadableCallError(foreign, cause)
-    return {label: pair for label, pair in pairs.items() if label not in blanks - hints.vouched}

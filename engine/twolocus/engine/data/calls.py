@@ -46,7 +46,7 @@ class Hints:
 
 
 def is_no_call(label: str) -> bool:
-    return bool(NO_CALL.fullmatch(label)) or label.lower() in ("unknown", "nc", "nd")
+    return bool(NO_CALL.fullmatch(label)) or label.lower() in ("unknown", "unk", "nc", "nd")
 
 
 def share(labels: Iterable[str], uses: Uses) -> float:

@@ -2,14 +2,20 @@
 
 import re
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
-from twolocus.engine.data.loci import copies_of
-from twolocus.engine.data.request import Species
+from twolocus.engine.arrays import Flags
+from twolocus.engine.data.loci import code_locus
+from twolocus.engine.data.request import Locus, Species
 from twolocus.engine.data.sex import SEX_COLUMN, in_one_sex, read_sexes
 from twolocus.engine.data.table import Codes, Column
+from twolocus.engine.data.variable import Variable
+from twolocus.engine.errors import InputError
 
 AUTOSOMES = {"human": 22, "mouse": 19, "rat": 20, "cattle": 29, "goat": 29, "sheep": 26, "horse": 31}
 AUTOSOMES |= {"dog": 38, "pig": 18, "cat": 18}
@@ -36,12 +42,12 @@ def with_named_chromosomes(columns: list[Column], species: Species | None) -> li
         if column.chromosome:
             on[_bare(column.chromosome)].append(column)
     names = {chromosome: OF_ACCESSION[chromosome] for chromosome in on if chromosome in OF_ACCESSION}
-    numbers = sorted(int(chromosome) for chromosome in on if chromosome.isdecimal() and len(chromosome) < 4)
+    numbers = sorted(int(chromosome) for chromosome in on if chromosome.isdecimal() and int(chromosome) <= 60)
     if "X" in on and {"IX", "XI"} & on.keys():
         names["X"] = "X (10)"
     elif species:
         names |= _numbered_from(AUTOSOMES.get(species))
-    elif numbers and not {"X", "Z"} & {*on, *names.values()}:
+    elif numbers and (23 <= numbers[-1] <= 26 or not {"X", "Z"} & {*on, *names.values()}):
         sex = next((column for column in columns if SEX_COLUMN.fullmatch(column.name)), None)
         names |= _judged(numbers, on, read_sexes(sex) if sex else None)
     return [
@@ -62,41 +68,72 @@ def _numbered_from(autosomes: int | None) -> dict[str, str]:
     )
 
 
+@dataclass(frozen=True)
+class Heterozygosity:
+    """Of a sample of one chromosome's markers."""
+
+    markers: int
+    called: Flags
+    carriers: Flags
+    """The samples that are heterozygous more often than errors would make them."""
+    ratio: float
+    """The heterozygous calls, over those that the allele frequencies lead one to expect."""
+
+    @classmethod
+    def of(cls, columns: list[Column]) -> "Heterozygosity":
+        markers = columns[:: 1 + len(columns) // MOST_MARKERS]
+        called = mixed = np.zeros(len(markers[0].codes))
+        expected = 0.0
+        for column in markers:
+            with suppress(InputError):
+                variable = Variable(column, "", lambda message, _: InputError(message))
+                copies = code_locus(variable, Locus(autosomal=True), "diallelic").codes
+                called, mixed = called + (copies >= 0), mixed + (copies == 1)
+                count = int(copies[copies > 0].sum())
+                expected += count * (1 - count / max(2 * (copies >= 0).sum(), 1))
+        return cls(len(markers), called > 0, mixed > 0.02 * called, mixed.sum() / max(expected, 1))
+
+
 def _judged(numbers: list[int], on: dict[str, list[Column]], sexes: Codes | None) -> dict[str, str]:
     """The map suggests a species, and the calls have the last word."""
-    top = numbers[-1]
-    human = 23 <= top <= 26
-    ends_in_x = top in (20, 27, 30, 32) and top - 1 in numbers
-    suspects = _numbered_from(22 if human else 38 if 39 <= top <= 42 else top - 1 if ends_in_x else None)
-    names = {}
-    for number in map(str, numbers[-len(AFTER_AUTOSOMES) :]):
-        if number not in suspects and (sexes is None or int(number) < 19):
-            continue
-        markers = on[number][:: 1 + len(on[number]) // MOST_MARKERS]
-        is_autosome = _is_autosome(markers, suspects.get(number), sexes)
-        # Most such maps are human, so a marker or two do not overturn that.
-        if number in suspects and (not is_autosome or (human and len(markers) < 5)):
-            names[number] = suspects[number]
-        elif is_autosome is False:
-            names[number] = "X"
+    calls = cache(lambda number: Heterozygosity.of(on[str(number)]))
+    autosomes = _likely_autosomes(numbers, calls)
+    suspects, names = _numbered_from(autosomes), {}
+    for number in numbers[-len(AFTER_AUTOSOMES) :]:
+        if suspected := suspects.get(str(number)):
+            # Most such maps are human, so a marker or two do not overturn that.
+            too_few = autosomes == AUTOSOMES["human"] and calls(number).markers < 5
+            if too_few or not _is_autosome(calls(number), calls(numbers[0]), suspected, sexes):
+                names[str(number)] = suspected
+        elif sexes is not None and number >= 19 and _shows_x(calls(number), sexes):
+            names[str(number)] = "X"
     return names
 
 
-def _is_autosome(markers: list[Column], suspected: str | None, sexes: Codes | None) -> bool | None:
-    """None if the calls do not tell."""
-    called = mixed = np.zeros(len(markers[0].codes))
-    for copies in map(copies_of, markers):
-        called, mixed = called + (copies >= 0), mixed + (copies == 1)
-    heterozygous = (mixed > 0.02 * called)[called > 0]
-    if sexes is not None and in_one_sex(heterozygous, sexes[called > 0]):
-        return False
-    if not heterozygous.any():
+def _likely_autosomes(numbers: list[int], calls: Callable[[int], Heterozygosity]) -> int | None:
+    """Of the species whose X would end the map, or be followed there only by what has no heterozygotes."""
+    for last in (AUTOSOMES[species] for species in ("mouse", "sheep", "cattle", "horse")):
+        haploid = [number for number in numbers if number in (last + 2, last + 4)]
+        fits = {last, last + 1} <= set(numbers) and numbers[-1] <= last + (4 if haploid else 1)
+        if fits and all(calls(number).ratio < 0.05 < calls(numbers[0]).ratio for number in haploid):
+            return last
+    return next((AUTOSOMES[x] for x in ("human", "dog") if 0 < numbers[-1] - AUTOSOMES[x] <= 4), None)
+
+
+def _shows_x(calls: Heterozygosity, sexes: Codes) -> bool:
+    return in_one_sex(calls.carriers[calls.called], sexes[calls.called])
+
+
+def _is_autosome(calls: Heterozygosity, first: Heterozygosity, suspected: str, sexes: Codes | None) -> bool:
+    """`first` is the map's first chromosome, which shows how inbred the samples are."""
+    if not calls.carriers.any():
         # In inbred lines nothing is miscounted, but Y and MT look like this in any sample.
-        return True if suspected == "X" and len(markers) >= 5 else None
-    if suspected in ("Y", "MT"):
-        return True if heterozygous.mean() > 0.2 else None
+        return suspected == "X" and (calls.markers >= 5 or not first.carriers.any())
+    share = calls.carriers[calls.called].mean()
+    if suspected != "X":
+        return bool(share > 0.2)
     if sexes is not None:
-        of_sex = [heterozygous[sexes[called > 0] == sex] for sex in (0, 1)]
-        if all(len(each) and each.mean() > 0.3 * heterozygous.mean() and each.sum() > 2 for each in of_sex):
-            return True
-    return True if heterozygous.mean() > 0.9 else None
+        of_sex = [calls.carriers[calls.called & (sexes == sex)] for sex in (0, 1)]
+        if min(map(len, of_sex)) >= 10:
+            return all(each.mean() > 0.3 * share for each in of_sex)
+    return bool(share > 0.9 or calls.ratio > 0.75 * (min(first.ratio, 1) if first is not calls else 1))

@@ -41,12 +41,12 @@ STATUS = re.compile(
 NUMBER = re.compile(r"(?!0\d)[-+−]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 OPEN_CLASS = re.compile(r"\d+ ?\+|[<>≤≥]=? ?\d+")
 HARD_CALL_DISTANCE = 0.1 + 1e-9
-FEW = 0.2
+FEW = 0.125
 """A label that might be a class of its own is one, unless such labels have no more than this share of samples."""
 
 HETEROZYGOTE = re.compile(r"het(ero(zygo(te|us|t))?)?|both(alleles)?")
 FIRST_HOMOZYGOTE = re.compile(
-    r"(hom\w*?)?(wt|wild(type)?|ref(erence)?|normal|major|allele[1x]|vic|x)|neg(ative)?"
+    r"(hom\w*?)?(wt|wild(type)?|ref(erence)?|normal|major|allele[1x]|vic|hex|x)|neg(ative)?"
 )
 SECOND_HOMOZYGOTE = re.compile(
     r"(hom\w*?)?(mut(ant)?|alt|var(iant)?|ko|minor|allele[2y]|fam|y)|hom(o(zygo\w+)?)?"
@@ -130,6 +130,10 @@ def _numbers(uses: Uses, hints: Hints) -> Calls | None:
     codes = [x for x in values if MISSING_CODE.fullmatch(comparable(x)) and not (centred and values[x] == -1)]
     values = {label: value for label, value in values.items() if label not in codes}
     if codes and values and values.keys() <= small.keys():
+        if codes == ["-1"] and 0 < uses.get("2", 0) < min(uses["-1"], 4):
+            raise UnreadableCallError(
+                ["2"], "is not -1, 0 or 1 like the other genotypes, unless -1 is no call."
+            )
         raise UnreadableCallError(codes, "looks like a code for a missing genotype.")
 
     seen = set(values.values())
@@ -137,15 +141,20 @@ def _numbers(uses: Uses, hints: Hints) -> Calls | None:
     inside = {x: v for x, v in values.items() if abs(v - first - 1) <= 1 + HARD_CALL_DISTANCE or first == 1}
     fractions = [label for label, value in inside.items() if value % 1]
     # Activity scores come in quarters, and many samples have a fraction.
-    if fractions and not any(4 * value % 1 for value in seen):
-        whole = {first, first + 1, first + 2} <= seen and len(inside) == len(values)
-        if share(fractions, uses) > FEW or not whole or hints.vouched.intersection(fractions):
-            return None
+    in_quarters = bool(fractions) and not any(4 * value % 1 for value in seen)
+    if in_quarters and (
+        share(fractions, uses) > FEW or inside != values or hints.vouched.intersection(fractions)
+    ):
+        return None
     genotypes = str(first), str(first + 1), str(first + 2)
     if strays := [label for label in uses if label not in inside]:
         further = len(values) - len(inside)
         if further > 1 or (further and not {0, 1} <= seen) or hints.vouched.issuperset(strays):
             return None
+        if strays == ["3"] and uses.get("0", uses["3"]) < uses["3"]:
+            raise UnreadableCallError(
+                ["0"], "is not 1, 2 or 3 like the other genotypes, unless 3 is no call."
+            )
         raise UnreadableCallError(strays, "is not {}, {} or {} like the other genotypes.".format(*genotypes))
     hard = {x: str(round(v)) for x, v in inside.items() if abs(v - round(v)) <= HARD_CALL_DISTANCE}
     called = {label: genotype for label, genotype in hard.items() if genotype in genotypes}
@@ -170,9 +179,11 @@ def _cross_letters(uses: Uses, hints: Hints) -> Calls | None:
     is_f2 = seen >= set("AHB") or (hints.shared == "cross" and seen <= set("AHBCD"))
     if is_f2 or set(parents) <= set("AB"):
         parents = ["A", "B"]
-    elif "H" not in seen or len(parents) > 2:
+    elif "H" not in seen or len(parents) != 2:
         return None
-    genotypes = (parents[0], "H", [*parents, "?"][1])
+    if seen == {"H"} and not hints.shared:
+        return None
+    genotypes = (parents[0], "H", parents[1])
     called = {label: letter for label, letter in letters.items() if letter in genotypes}
     partial = [label for label, letter in letters.items() if is_f2 and letter in "CD"]
     if strays := [label for label in uses if label not in called and label not in partial and label != "0"]:
@@ -213,6 +224,9 @@ def _zygosities(uses: Uses, statuses: set[str], hints: Hints) -> Calls | None:
 
 def _groups(uses: Uses, hints: Hints) -> Calls:
     """Names of groups, such as metaboliser classes."""
+    lengths = {len(label) * label.isdecimal() for label in uses if label.strip("0")}
+    # Beside alleles that are run together, as in 120124, a lone zero is no call too.
+    uses = {x: n for x, n in uses.items() if x.strip("0") or (x == "0" and min(lengths, default=0) < 4)}
     numbers = [label for label in uses if NUMBER.fullmatch(label)]
     doubtful = [label for label in uses if re.fullmatch(DOUBTFUL, label.lower())]
     if len(numbers) == 1 and len(uses) > 2:

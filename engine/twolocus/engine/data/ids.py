@@ -117,7 +117,7 @@ def sample_ids(tables: list[Table], id_columns: list[Column]) -> list[Column]:
     ids, families = [column.texts() for column in id_columns], list(map(_families, tables))
     for index, table in enumerate(tables):
         if table.format in ("vcf", "bcf", "plink_traw"):
-            others = {each for other in ids if other is not ids[index] for each in other}
+            others = {_loose(each) for other in ids if other is not ids[index] for each in other}
             ids[index], families[index] = _parted(ids[index], others) or (ids[index], None)
     members = [
         set(zip(map(_loose, f or ()), map(_loose, i), strict=False))
@@ -151,9 +151,9 @@ def _families(table: Table) -> list[str] | None:
 
 def _parted(ids: list[str], known: set[str]) -> tuple[list[str], list[str]] | None:
     """PLINK exports a sample as FID_IID. Gives the ids and the families, if only so do they match other files."""
-    if not known.isdisjoint(ids):
+    if not known.isdisjoint(map(_loose, ids)):
         return None
-    ends = [next((n for n, c in enumerate(i) if c == "_" and i[n + 1 :] in known), -1) for i in ids]
+    ends = [next((n for n, c in enumerate(i) if c == "_" and _loose(i[n + 1 :]) in known), -1) for i in ids]
     if max(ends) < 0:
         return None
     return [i[end + 1 :] for i, end in zip(ids, ends, strict=True)], [

@@ -11,7 +11,7 @@ import numpy as np
 from twolocus.engine.arrays import Ints
 from twolocus.engine.data.alleles import split_alleles
 from twolocus.engine.data.calls import Calls, Hints, UnreadableCallError, Uses, is_no_call, natural
-from twolocus.engine.data.codings import read_calls
+from twolocus.engine.data.codings import NUMBER, read_calls
 from twolocus.engine.data.labels import comparable
 from twolocus.engine.data.request import Locus
 from twolocus.engine.data.sex import SexLinkedError, is_hemizygous, named_linkage
@@ -23,8 +23,11 @@ from twolocus.engine.schema import ReplyModel
 MISSING, AMBIGUOUS = -1, -2
 MOST_GENOTYPES = 10_000
 MOST_SPELLINGS = 20
+GENE_PRESENT = re.compile(r"present|positive|(non|not)[ -]?null|functional|active", re.IGNORECASE)
 DOSAGE = re.compile(r"-?[0-2]?([.,]\d*)?|\d([.,]\d+)?[eE]-\d+|-9")
-COUNTS_SOMETHING = re.compile(r"score|activity|cop(y|ies)|cnv|(\b|_)(AS|CN)\b", re.IGNORECASE)
+COUNTS_SOMETHING = re.compile(
+    r"score|activity|cop(y|ies)|cnv|^(AS|CYP\d[A-Z]\d+|DPYD)([ _](AS|CN))?$", re.IGNORECASE
+)
 """In a column so named, 0.5 is no dosage and 4 no partial call."""
 
 
@@ -96,15 +99,6 @@ def code_locus(variable: Variable, locus: Locus, wanted: Wanted, sexes: Codes | 
     return CodedLocus(codes, echo)
 
 
-def copies_of(column: Column) -> Ints:
-    """Each sample's copies of allele 2, and a negative number for no call or a column that is no such marker."""
-    variable = Variable(column, "", lambda message, _: InputError(message))
-    try:
-        return code_locus(variable, Locus(autosomal=True), "diallelic").codes
-    except InputError:
-        return np.full(len(column.codes), MISSING)
-
-
 def _calls_of(variable: Variable, locus: Locus, wanted: Wanted) -> Calls:
     column = variable.column
     # A marker that PLINK found no call for has the alleles 0 and 0.
@@ -112,24 +106,41 @@ def _calls_of(variable: Variable, locus: Locus, wanted: Wanted) -> Calls:
     declared = (locus.genotypes and tuple(locus.genotypes)) or of_format
     uses: Uses = defaultdict(int)
     counts = np.bincount(column.codes, minlength=len(column.labels)).tolist()
+    # A deleted gene, such as GSTM1, is called null.
+    has_gene = any(GENE_PRESENT.fullmatch(label) for label in column.labels[:20])
     for label, count, missing in zip(column.labels, counts, variable.missing, strict=True):
-        if count and label and (not missing or label in (declared or ())):
+        if (
+            count
+            and label
+            and (not missing or label in (declared or ()) or (has_gene and label.lower() == "null"))
+        ):
             uses[label] += count
     if len(uses) > MOST_GENOTYPES and sum(not DOSAGE.fullmatch(label) for label in uses) > MOST_GENOTYPES:
         raise InputError(
             f"{column.name} has over {MOST_GENOTYPES:,} labels, so it is no locus.", variable.pointer
         )
-    literal = variable.summarised or COUNTS_SOMETHING.search(column.name)
-    hints = Hints(column.coding, frozenset(uses) if literal else variable.declared)
-    try:
-        calls = (
-            _declared_calls(tuple(uses), declared, variable.pointer) if declared else read_calls(uses, hints)
-        )
-        if not (calls.diallelic or wanted == "any" or (calls.dominant and wanted == "scannable")):
-            raise _not_diallelic(calls, uses)
-    except UnreadableCallError as error:
-        raise variable.error(error.labels, error.cause, "the genotype") from None
-    return calls
+    numbers = filter(NUMBER.fullmatch, uses) if COUNTS_SOMETHING.search(column.name) else ()
+    hints = Hints(column.coding, variable.declared.union(uses if variable.summarised else numbers))
+    errors = list[InputError]()
+    # Once some labels are set aside, others may show themselves, and one refusal should name them all.
+    while len(errors) < 5:
+        try:
+            calls = (
+                _declared_calls(tuple(uses), declared, variable.pointer)
+                if declared
+                else read_calls(uses, hints)
+            )
+        except UnreadableCallError as error:
+            errors.append(variable.error(error.labels, error.cause, "the genotype"))
+            uses = {label: uses[label] for label in sorted(uses.keys() - error.labels)}
+            continue
+        if errors:
+            break
+        if calls.diallelic or wanted == "any" or (calls.dominant and wanted == "scannable"):
+            return calls
+        unfit = _not_diallelic(calls, uses)
+        raise variable.error(unfit.labels, unfit.cause, "the genotype")
+    raise InputError.joined(errors)
 
 
 def _genotype_order(genotype: str) -> list[object]:

@@ -1,13 +1,16 @@
 """Columns with one name: merged if they agree, and otherwise renamed so that none is picked unawares."""
 
+import re
 from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 
 from twolocus.engine.arrays import Ints
-from twolocus.engine.data.loci import copies_of
-from twolocus.engine.data.table import NOT_CALLED, Column, Table, diallelic_column, examples
+from twolocus.engine.data.codings import HARD_CALL_DISTANCE
+from twolocus.engine.data.labels import read_numbers, unmistakable
+from twolocus.engine.data.table import Column, Table, examples
+from twolocus.engine.errors import InputError
 from twolocus.engine.schema import ResultNote
 
 
@@ -30,6 +33,9 @@ def with_distinct_names(
 
     distinct, renamed, unoriented = [], [], list[str]()
     for name, namesakes in by_name.items():
+        marks = {tables[column.source].decimal_mark for column in namesakes}
+        if len(marks) > 1 and "." in marks and any("," in label for c in namesakes for label in c.labels):
+            namesakes = [_with_points(column, tables[column.source]) for column in namesakes]
         if len(namesakes) == 1:
             distinct.append(placed(namesakes[0]))
         elif (alike := _alike(namesakes, unoriented)) and (merged := _merged(alike, positions, count)):
@@ -72,20 +78,40 @@ def _alike(namesakes: list[Column], unoriented: list[str]) -> list[Column] | Non
         one == first or two == second for one, two in own
     ):
         first, second = second, first
+    spelt = f"{first}/{first}", f"{first}/{second}", f"{second}/{second}"
     oriented = []
     for column, (one, two) in zip(namesakes, own, strict=True):
-        copies = copies_of(column)
-        if not (one or two) and (copies >= 0).any():
-            copies = np.full_like(copies, -1)
-            unoriented.append(column.name)
-        counted = np.where(copies < 0, NOT_CALLED, 2 - copies if one == second or two == first else copies)
-        oriented.append(
-            replace(
-                diallelic_column(column.name, counted, (first, second), column.chromosome),
-                source=column.source,
-            )
-        )
+        unoriented += [column.name] * (not (one or two) and any(column.labels))
+        order = spelt[::-1] if one == second or two == first else spelt
+        labels = [_respelt(label, column, order) if one or two else "" for label in column.labels]
+        oriented.append(replace(column, labels=labels, genotypes=spelt, alleles=(first, second)))
     return oriented
+
+
+def _respelt(label: str, column: Column, genotypes: tuple[str, ...]) -> str:
+    """A label that is no genotype stays, for an analysis to refuse."""
+    if column.genotypes and label in column.genotypes:
+        return genotypes[column.genotypes.index(label)]
+    if not re.fullmatch(r"[01](\.\d*)?|2(\.0*)?", label):
+        return label
+    return (
+        genotypes[round(float(label))]
+        if abs(float(label) - round(float(label))) <= HARD_CALL_DISTANCE
+        else ""
+    )
+
+
+def _with_points(column: Column, table: Table) -> Column:
+    """Its numbers with decimal points, like those of the file that it is merged with."""
+    values, ambiguous = read_numbers(column.labels, table.decimal_mark)
+    if ambiguous.any():
+        message = f"{column.labels[ambiguous.argmax()]!r} could hold a decimal mark or a thousands separator, and another file has decimal points. Save both in one notation."
+        raise InputError(message, file=table.file, column=column.name)
+    numbers = zip(column.labels, values.tolist(), strict=True)
+    return replace(
+        column,
+        labels=[unmistakable(str(v)) if re.search("[.,]", x) and np.isfinite(v) else x for x, v in numbers],
+    )
 
 
 def _merged(namesakes: list[Column], positions: list[Ints], count: int) -> Column | None:

@@ -175,7 +175,7 @@ class UploadOptions(RequestModel):
     species: Annotated[Species | None, BeforeValidator(_lower_case)] = None
     """Settles which chromosome numbers stand for X, Y and MT. With `other`, none does."""
     markers_in_rows: bool = False
-    """Read the first table as one with a row for each marker and a column for each sample."""
+    """Read the widest table as one with a row for each marker and a column for each sample."""
     keep_failed_calls: bool = False
     """Keep the calls of a VCF that fail FILTER or FT, or that have no reads."""
     skip_hidden_rows: bool = False

@@ -1,5 +1,8 @@
 """Which samples meet a condition."""
 
+import re
+from difflib import get_close_matches
+
 import numpy as np
 
 from twolocus.engine.arrays import Flags
@@ -33,6 +36,16 @@ def meeting(condition: Condition, variable: Variable) -> tuple[Flags, Flags]:
         )
         message = f"No sample has {examples(condition.one_of)} in {column.name}, only {examples(found, 20)}."
         raise InputError(message, f"{variable.pointer}/one_of")
+    unlisted = [label for label, taken in zip(column.labels[:1000], listed, strict=False) if not taken]
+    present = {_key(column.labels[code], cased=cased) for code in np.flatnonzero(listed)}
+    # One list may serve many datasets, so a label that no sample has is refused only if it looks mistyped.
+    for label in [each for each in condition.one_of[:100] if _key(each, cased=cased) not in present]:
+        close = get_close_matches(label, unlisted, 1, 0.85)
+        if close and re.findall(r"\d", label) == re.findall(r"\d", close[0]):
+            raise InputError(
+                f"No sample has {label!r} in {column.name}. Did you mean {close[0]!r}?",
+                f"{variable.pointer}/one_of",
+            )
     return met, (variable.missing & ~listed)[column.codes]
 
 

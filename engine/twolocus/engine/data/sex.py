@@ -11,7 +11,7 @@ from twolocus.engine.data.labels import missing_labels
 from twolocus.engine.data.table import Codes, Column
 from twolocus.engine.errors import InputError
 
-SEX_COLUMN = re.compile(r"(sex|gender)( \(1\))?", re.IGNORECASE)
+SEX_COLUMN = re.compile(r"(.*[\W_])?(sex|gender)([\W_](code|\(1\)))?|(is[\W_]?)?(fe)?male", re.IGNORECASE)
 NOT_AUTOSOMAL = re.compile(r"(chr(om(osome)?)?)?[ ._]?(x|y|z|w|m|mt|mito)(_\w+)?", re.IGNORECASE)
 X_MARKER_NAME = re.compile(r"DX(Mit|Nds|Rat|M|S)\d+|(chr)?X[:_]\d+.*")
 ERROR_RATIO = 0.1

@@ -19,7 +19,7 @@ from twolocus.engine.data.request import UploadOptions
 from twolocus.engine.data.table import Codes, Column, Table, note_on, plain, require_size
 
 OF_INSTRUMENTS = ["snpname", "snpid", "snpassayname", "assayname", "assayid", "assay"]
-CALL_NAMES = ["call", "genotype", "gt", "gtype", "genotypecall", "diplotype", "result"]
+CALL_NAMES = ["genotype", "diplotype", "gt", "gtype", "genotypecall", "call", "result"]
 STRANDS = ["top", "plus", "forward", "ab", "design", ""]
 CONTROL_WELL = re.compile(r"ntc|blank|empty|water|h2o|(neg(ative)?|no template) ?control", re.IGNORECASE)
 SECTION = r"^\[.+\]$"
@@ -34,7 +34,9 @@ def data_section(grid: Grid) -> tuple[Grid, int] | None:
     if not len(starts) or not 0 < starts[-1] < len(grid.cells) - 1 or grid.cells.shape[1] < 3:
         return None
     ends = [row for row in lone[titles.first_cells_match(SECTION)] if row > starts[-1]]
-    return grid.rows(slice(min(ends, default=None))), int(grid.row_numbers[starts[-1] + 1])
+    widths = np.count_nonzero(grid.cells[starts[-1] + 1 :][:10], axis=1)
+    header = starts[-1] + 1 + np.argmax(widths >= min(3, widths.max()))
+    return grid.rows(slice(min(ends, default=None))), int(grid.row_numbers[header])
 
 
 def pivoted(table: Table, options: UploadOptions) -> Table | None:
@@ -49,7 +51,11 @@ def pivoted(table: Table, options: UploadOptions) -> Table | None:
         find(*OF_INSTRUMENTS, *MARKER_NAMES, "gene"),
     )
     halves = [(find(f"allele1{strand}"), find(f"allele2{strand}")) for strand in STRANDS]
-    call = find(*CALL_NAMES) or next((paired("", one, two) for one, two in halves if one and two), None)
+    # Call or Result may also say how sure a genotype is.
+    named = [column for name in CALL_NAMES if (column := find(name))]
+    call = next(filter(_holds_pairs, named), None)
+    call = call or next((paired("", one, two) for one, two in halves if one and two), None)
+    call = call or next((column for column in named if plain(column.name) != "result"), None)
     if not (ids and markers and call) or options.ignore_ids:
         return None
     real = ~np.array([i in NO_ID or bool(CONTROL_WELL.fullmatch(i)) for i in ids.labels])[ids.codes]
@@ -59,7 +65,7 @@ def pivoted(table: Table, options: UploadOptions) -> Table | None:
         _numbered(markers.codes[rows]),
     )
     several = len(np.unique(sample_of * len(marker_rows) + marker_of)) > len(first_rows)
-    if not len(rows) or not (several or plain(markers.name) in OF_INSTRUMENTS):
+    if not len(rows) or not (several or plain(markers.name) in OF_INSTRUMENTS[:3]):
         return None
     require_size(table.file, len(first_rows), len(marker_rows))
 
@@ -68,7 +74,9 @@ def pivoted(table: Table, options: UploadOptions) -> Table | None:
     names, chromosomes = markers.at(rows[marker_rows]).texts(), find(*CHROMOSOME_NAMES)
     places = chromosomes.at(rows[marker_rows]).texts() if chromosomes else [None for _ in names]
     columns = [replace(grid.column(n, name), chromosome=places[n] or None) for n, name in enumerate(names)]
-    of_calls = re.compile(rf"allele[12].*|{'|'.join([plain(markers.name), *CALL_NAMES, *CHROMOSOME_NAMES])}")
+    of_calls = re.compile(
+        rf"allele[12].*|{'|'.join([plain(markers.name), plain(call.name), *CHROMOSOME_NAMES])}"
+    )
     others = [column for column in table.columns if not of_calls.fullmatch(plain(column.name))]
     kept = [each for column in others if (each := _of_samples(column, rows, sample_of))]
     left_out = sorted({column.name for column in others} - {column.name for column in kept})
@@ -87,6 +95,10 @@ def pivoted(table: Table, options: UploadOptions) -> Table | None:
         id_column=ids.name,
         notes=table.notes + notes,
     )
+
+
+def _holds_pairs(column: Column) -> bool:
+    return sum(bool(split_alleles(label)) for label in column.labels[:1000]) > 1
 
 
 def _numbered(codes: Codes) -> tuple[Ints, Ints]:

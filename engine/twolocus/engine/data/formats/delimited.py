@@ -50,11 +50,14 @@ def read_grid(file: UploadedFile, separator: str | None = None, cells_per_value:
 
 def _find_separator(file: UploadedFile, head: list[str]) -> str:
     """That under which most rows agree with a header. Spaces must part the lines both more evenly and more finely."""
-    lines = [line for line in head if line.strip() and not line.startswith("# ")]
+    lines = [
+        re.sub(r"^# \[1\]", "[1]", line) for line in head
+    ]  # The header of an older bcftools is no comment.
+    lines = [line for line in lines if line.strip() and not line.startswith("# ")]
     lines = lines if len(lines) > 1 else head
     scores = {separator: _agreement(_widths(file, lines, separator)) for separator in SEPARATORS.values()}
     _, *by_spaces = scores.pop(SPACES)
-    best = max(scores, key=scores.__getitem__)
+    best = max(scores, key=lambda each: (*scores[each][:2], each == "\t", scores[each][2]))
     return (
         SPACES
         if all(spaces > other for spaces, other in zip(by_spaces, scores[best][1:], strict=True))

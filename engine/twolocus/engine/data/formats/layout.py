@@ -53,7 +53,7 @@ def find_layout(grid: Grid, header_row: int | None = None, separator: str | None
     names = [" ".join(name.split()) for name in grid.texts(grid.cells[header])]
     if header and header == _subheadings(grid):
         names = _under_headings(grid.texts(grid.cells[header - 1]), names)
-    if len(names[0]) > 1:
+    if len(names[0]) > 1 and names[0].upper() != "#IID":
         names[0] = names[0].lstrip("# ")
     below = (np.arange(len(comments)) > header) & ~_copies_of(grid, header)
     kept = below & ~_remarks(grid, header, comments & below) & ~_footer(grid, header)
@@ -168,7 +168,7 @@ def _header_index(grid: Grid, comments: Flags) -> int:
             if comments[index - 1]
             else 2 * above >= named.sum() and like_data.mean() >= 0.5
         ):
-            return int(index - 1)
+            return _above_samples(grid, index - 1)
     if like_data.mean() > 0.5 and not np.any(
         _is_numeric(grid, index + 1) & ~_is_numeric(grid, index) & ~_recurs(grid, index) & named
     ):
@@ -177,6 +177,16 @@ def _header_index(grid: Grid, comments: Flags) -> int:
         )
         raise InputError(message, file=grid.file, row=int(grid.row_numbers[index]))
     return int(index)
+
+
+def _above_samples(grid: Grid, index: int) -> int:
+    """The first samples may have gaps of their own."""
+    while index:
+        like_data = (_recurs(grid, index) | _is_numeric(grid, index))[grid.cells[index] != 0]
+        if like_data.mean() <= 0.5 or 2 * np.count_nonzero(grid.cells[index - 1]) < len(like_data):
+            break
+        index -= 1
+    return index
 
 
 def _recurs(grid: Grid, index: int) -> Flags:

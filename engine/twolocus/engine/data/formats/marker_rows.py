@@ -42,7 +42,7 @@ ANNOTATIONS |= {
     "allele1",
     "allele2",
 }
-DECORATION = re.compile(r"^#? ?\[\d+\]|[:.](T?GT|GType)$")
+DECORATION = re.compile(r"^#? ?\[\d+\]|[:.]((T|IUPAC)?GT|GType)$")
 CALL = re.compile(
     r"[^\s\d]{0,3}|-?[0-3]([.,]\d+)?|[0-4]{2}|\S+ ?[/|:] ?\S+|no ?call|uncallable", re.IGNORECASE
 )
@@ -53,6 +53,9 @@ def read_marker_rows(
     grid: Grid, header_row: int | None, separator: str | None, *, known: bool
 ) -> Table | None:
     """None unless the header opens with what describes a marker, and calls follow. `known` skips that test."""
+    # An older bcftools puts a space after the # of its header.
+    if separator == " " and " ".join(grid.texts(grid.cells[0, :2])).startswith("# [1]"):
+        grid.cells[0], grid.widths[0] = np.append(grid.cells[0, 1:], 0), grid.widths[0] - 1
     firsts = [plain(DECORATION.sub("", text)) for text in grid.texts(grid.cells[:HEAD_ROWS, 0])]
     wide = np.count_nonzero(grid.cells[:HEAD_ROWS], axis=1) > 2
     rows = [row for row, first in enumerate(firsts) if first in ANNOTATIONS and wide[row]]
@@ -65,6 +68,10 @@ def read_marker_rows(
     header = int(np.searchsorted(grid.row_numbers, header_row))
     names = [DECORATION.sub("", text) for text in grid.texts(grid.cells[header])]
     described = next((n for n, name in enumerate(names) if plain(name) not in ANNOTATIONS), len(names)) or 1
+    marked = [
+        index for index, text in enumerate(grid.texts(grid.cells[header])) if re.search(r":\w*GT$", text)
+    ]
+    described, known = (max(marked[0], 1), True) if marked else (described, known)
     roles = {plain(name): index for index, name in enumerate(names[:described])}
     if not (known or _has_marker_rows(grid.rows(slice(header + 1, header + HEAD_ROWS)), names, roles)):
         return None
@@ -76,9 +83,8 @@ def read_marker_rows(
 
     chromosomes, positions = field(*CHROMOSOME_NAMES), field(*POSITION_NAMES)
     references, others, counted = field("ref"), field("alt"), field("counted")
-    marked = any(text.endswith("GT") for text in grid.texts(grid.cells[header, described:][:1]))
     ids = field(*MARKER_NAMES, "id", "name") or (None if positions else body.texts(body.cells[:, 0]))
-    samples = [index for index in range(described, len(names)) if names[index]]
+    samples = marked or [index for index in range(described, len(names)) if names[index]]
     if not samples or not len(body.cells):
         raise InputError("There are no calls beside the markers' names.", file=grid.file)
     require_size(grid.file, len(samples), len(body.cells))
@@ -97,7 +103,7 @@ def read_marker_rows(
         if counted and others:
             column = replace(column, genotypes=("0", "1", "2"), alleles=(others[row], counted[row]))
         elif references and others:
-            column = _by_index(column, [references[row], *others[row].split(",")], marked=marked)
+            column = _by_index(column, [references[row], *others[row].split(",")], marked=bool(marked))
         columns.append(column)
     kind = "plink_traw" if counted else "hapmap" if "strand" in roles else "marker_rows"
     return Table(grid.file, kind, columns, id_column="id", notes=layout.notes)

@@ -19,7 +19,10 @@ COUNTED = re.compile(r"(.+)_([ACGTN]+|[BDIR\d.*-]|<.+>)(?:\(/(.+)\))?", re.IGNOR
 
 def is_plink_table(table: Table) -> bool:
     names = [column.name.upper().lstrip("#") for column in table.columns[:2]]
-    return names == ["FID", "IID"] or names[0] == "IID"
+    marked = (
+        table.columns[0].name.startswith("#") or PurePath(table.file).suffix.lower() in PHENOTYPE_SUFFIXES
+    )
+    return names == ["FID", "IID"] or (names[0] == "IID" and marked)
 
 
 def as_plink_table(table: Table) -> Table:

@@ -6,19 +6,25 @@ import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import PureWindowsPath
+from typing import Annotated
 
 import numpy as np
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
 from twolocus.engine.data.formats.delimited import read_grid
 from twolocus.engine.data.formats.layout import find_layout
 from twolocus.engine.data.formats.text import read_text
+from twolocus.engine.data.labels import comparable
 from twolocus.engine.data.table import Column, Table, UploadedFile, examples, note_on
 from twolocus.engine.errors import InputError, TooLargeError
 
 CONTROL_BYTES = 2**20
 INBRED_CROSSES = {"riself", "risib", "dh", "haploid"}
+
+CROSS_TYPES = re.compile(
+    r"bc|f2|haploid|(riself|risib|dh|ail|genril|genail|magic)\d*|(do|hs)(f1|pk)?|(f2|ail3?)pk"
+)
 
 FileNames = str | list[str]
 
@@ -26,7 +32,7 @@ FileNames = str | list[str]
 class Control(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    crosstype: str
+    crosstype: Annotated[str, StringConstraints(to_lower=True)]
     geno: FileNames = Field(min_length=1)
     pheno: FileNames = []
     covar: FileNames = []
@@ -55,6 +61,8 @@ def read_cross(
 ) -> tuple[list[Table], list[UploadedFile]]:
     """Its tables, and the files that the control file does not mention."""
     control = _read_control(control_file)
+    if not CROSS_TYPES.fullmatch(control.crosstype):
+        raise InputError(f"qtl2 has no crosstype {control.crosstype!r}.", file=control_file.name)
 
     def tables(names: FileNames, transposed: bool) -> list[Table]:
         found = [_find(name, files, control_file) for name in dict.fromkeys(_listed(names))]
@@ -140,10 +148,10 @@ def _read_table(file: UploadedFile, control: Control, transposed: bool) -> Table
 
 def _with_markers(table: Table, control: Control, chromosome_of: dict[str, str]) -> Table:
     """As in qtl2, a label that the control file does not declare is missing."""
-    code_of = {label.upper(): code for label, code in control.genotypes.items()}
+    code_of = {comparable(label): code for label, code in control.genotypes.items()}
     # Unless the letter case is the allele, it does not matter.
     spelt, code_of = (
-        (str.upper, code_of) if len(code_of) == len(control.genotypes) else (str, control.genotypes)
+        (comparable, code_of) if len(code_of) == len(control.genotypes) else (str, control.genotypes)
     )
     markers, undeclared, declared = [], Counter[str](), 0
     for column in table.columns[1:]:

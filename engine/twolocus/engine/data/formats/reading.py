@@ -58,11 +58,12 @@ def read_files(files: list[UploadedFile], options: UploadOptions, scratch: Path)
         unread = [file for file in unread if file != main and file not in companions]
     found = [_read_file(file, options, scratch) for file in unread]
     rotated = next((each for each in found if isinstance(each, Table) and each.format == "rqtl_csvr"), None)
-    turned = options.markers_in_rows
+    widest = max((each.grid.cells.shape[1] for each in found if isinstance(each, Cells)), default=0)
     while found:
-        each = found.pop(0)
-        tables.append(each if isinstance(each, Table) else _table_in(each, options, rotated, turned=turned))
-        turned &= isinstance(each, Table)
+        if isinstance(each := found.pop(0), Cells):
+            turned = options.markers_in_rows and each.grid.cells.shape[1] == widest
+            each = _table_in(each, options, rotated, turned=turned)
+        tables.append(each)
     return tables
 
 

@@ -62,9 +62,9 @@ def read_rotated_phenotypes(grid: Grid, cross: Table) -> Table | None:
     """The other half of csvsr: one of its rows repeats the ids that head the genotypes."""
     ids, rows = cross.columns[0], grid.rows(~comment_rows(grid) & np.asarray(grid.cells[:, 1:].any(axis=1)))
     named = [name.casefold() == ids.name.casefold() for name in rows.texts(rows.cells[:, 0])]
-    if not any(named) or 2 * len(set(ids.labels) & set(rows.texts(rows.cells[named.index(True), 1:]))) < min(
-        len(ids.labels), rows.cells.shape[1] - 1
-    ):
+    if not any(named) or 2 * len(
+        {*map(str.casefold, ids.labels)} & {*map(str.casefold, rows.texts(rows.cells[named.index(True), 1:]))}
+    ) < min(len(ids.labels), rows.cells.shape[1] - 1):
         return None
     return _upright(rows).table("rqtl_csvr", samples_are_rows=False)
 

@@ -30,13 +30,14 @@ DEPTH_FIELDS = "".join(
 def read_vcf(file: UploadedFile, scratch: Path, *, keep_failed: bool) -> Table:
     binary, tidied = starts_with(file, BINARY_MAGIC), scratch / "tidied.vcf"
     rows = [] if binary else _tidy(file, tidied)
-    columns, dropped = list[Column](), Counter[str]()
+    columns, dropped, has_calls = list[Column](), Counter[str](), False
     set_htslib_log_level(0)
     try:
         reader = VCF(str(file.path if binary else tidied))
         columns.append(Column.of("id", reader.samples))
         for variant in reader:
             require_size(file.name, len(reader.samples), len(columns))
+            has_calls |= "GT" in variant.FORMAT
             columns.append(_variant_column(variant, len(reader.samples), keep_failed, dropped))
         if len(columns) <= len(rows):
             raise ValueError
@@ -49,6 +50,11 @@ def read_vcf(file: UploadedFile, scratch: Path, *, keep_failed: bool) -> Table:
         ) from None
     if len(columns) == 1 or not reader.samples:
         raise InputError(NO_GENOTYPES, file=file.name)
+    if not has_calls:
+        raise InputError(
+            "No variant has genotypes (GT). Make hard calls of its dosages first, as PLINK 2 can.",
+            file=file.name,
+        )
     counts = "; ".join(f"{count:,} {why}" for why, count in dropped.items() if count)
     keep = " To keep those that failed or have no reads, upload with keep_failed_calls." * (not keep_failed)
     notes = [
