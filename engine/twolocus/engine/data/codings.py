@@ -70,7 +70,7 @@ def read_calls(uses: Uses, hints: Hints) -> Calls:
     called = {label: count for label, count in named.items() if label not in statuses}
     calls = (
         _numbers(called, hints)
-        or _cross_letters(called, hints)
+        or _cross_letters(called, statuses, hints)
         or _zygosities(called, statuses, hints)
         or allele_pairs(called, hints)
         or _groups(named, hints)
@@ -171,7 +171,7 @@ def _is_ordinal(values: dict[str, float], uses: Uses, hints: Hints) -> bool:
     return hints.shared == "ordinal" or ({1, 2, 3} <= set(values.values()) and share(partial, uses) <= FEW)
 
 
-def _cross_letters(uses: Uses, hints: Hints) -> Calls | None:
+def _cross_letters(uses: Uses, statuses: set[str], hints: Hints) -> Calls | None:
     """H between two parents' letters. Beside A, H and B, the letters C and D each rule out one homozygote."""
     letters = {label: label.upper() for label in uses if len(label) == 1 and label.isalpha()}
     seen = set(letters.values())
@@ -181,7 +181,7 @@ def _cross_letters(uses: Uses, hints: Hints) -> Calls | None:
         parents = ["A", "B"]
     elif "H" not in seen or len(parents) != 2:
         return None
-    if seen == {"H"} and not hints.shared:
+    if seen == {"H"} and statuses and not hints.shared:  # H and U may be two groups.
         return None
     genotypes = (parents[0], "H", parents[1])
     called = {label: letter for label, letter in letters.items() if letter in genotypes}

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from twolocus.engine.data.formats.grid import Block, Grid, NumberedRow, blocks_of, build_grid, bytes_of
+from twolocus.engine.data.formats.grid import Grid, NumberedRow, RowBlock, blocks_of, build_grid, bytes_of
 from twolocus.engine.data.formats.text import read_lines, with_encoding
 from twolocus.engine.data.request import SEPARATORS
 from twolocus.engine.data.table import UploadedFile
@@ -88,7 +88,7 @@ def _agreement(widths: list[int]) -> tuple[int, int, int]:
     return fitting, evenly, width
 
 
-def _csv_blocks(file: UploadedFile, separator: str, width: int) -> Iterator[Block]:
+def _csv_blocks(file: UploadedFile, separator: str, width: int) -> Iterator[RowBlock]:
     """Arrow reads the rows of the commonest width, and hands over the others: titles, comments and faults."""
     names, others = list(map(str, range(width))), dict[int, str]()
 
@@ -111,14 +111,16 @@ def _csv_blocks(file: UploadedFile, separator: str, width: int) -> Iterator[Bloc
                 : len(batch)
             ]
             last = int(numbers[-1])
-            yield Block(numbers, np.full(len(batch), width), pa.concat_arrays(batch.columns), by_column=True)
+            yield RowBlock(
+                numbers, np.full(len(batch), width), pa.concat_arrays(batch.columns), by_column=True
+            )
             yield from _parsed(
                 file, {number: others.pop(number) for number in ahead[ahead < last].tolist()}, separator
             )
     yield from _parsed(file, others, separator)
 
 
-def _split_blocks(file: UploadedFile, separator: str) -> Iterator[Block]:
+def _split_blocks(file: UploadedFile, separator: str) -> Iterator[RowBlock]:
     """Lines without quotes need only be split."""
     pending, size = dict[int, str](), 0
     for number, line in chain(enumerate(read_lines(file), 1), [(0, "")]):
@@ -134,11 +136,11 @@ def _split_blocks(file: UploadedFile, separator: str) -> Iterator[Block]:
                 if separator == SPACES
                 else pc.split_pattern(lines, separator)
             )
-            yield Block(np.fromiter(pending, np.int64), np.asarray(rows.value_lengths()), rows.flatten())
+            yield RowBlock(np.fromiter(pending, np.int64), np.asarray(rows.value_lengths()), rows.flatten())
             pending, size = {}, 0
 
 
-def _parsed(file: UploadedFile, lines: dict[int, str], separator: str) -> Iterator[Block]:
+def _parsed(file: UploadedFile, lines: dict[int, str], separator: str) -> Iterator[RowBlock]:
     if separator != SPACES and any(
         "\n" in line or "\r" in line or line.count('"') % 2 for line in lines.values()
     ):

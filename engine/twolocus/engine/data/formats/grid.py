@@ -76,7 +76,7 @@ def tidied(texts: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Block:
+class RowBlock:
     """Some rows of a file, whose cells follow one another row by row, or else column by column."""
 
     numbers: Ints
@@ -92,7 +92,7 @@ class Block:
         return self.texts.take(places).fill_null("")
 
 
-def blocks_of(rows: Iterable[NumberedRow]) -> Iterator[Block]:
+def blocks_of(rows: Iterable[NumberedRow]) -> Iterator[RowBlock]:
     numbers, widths, texts = list[int](), list[int](), list[str]()
     for number, row in chain(rows, [(0, ())]):
         if any(row):
@@ -100,11 +100,11 @@ def blocks_of(rows: Iterable[NumberedRow]) -> Iterator[Block]:
             widths.append(len(row))
             texts.extend(row)
         if numbers and (len(texts) >= BLOCK_CELLS or not number):
-            yield Block(np.array(numbers), np.array(widths), pa.array(texts, pa.string()))
+            yield RowBlock(np.array(numbers), np.array(widths), pa.array(texts, pa.string()))
             numbers, widths, texts = [], [], []
 
 
-def build_grid(file: str, blocks: Iterable[Block], cells_per_value: int = 1) -> Grid:
+def build_grid(file: str, blocks: Iterable[RowBlock], cells_per_value: int = 1) -> Grid:
     batches = list(_encoded(file, blocks, cells_per_value))
     if not batches:
         raise InputError("The file is empty.", file=file)
@@ -135,9 +135,11 @@ def build_grid(file: str, blocks: Iterable[Block], cells_per_value: int = 1) -> 
     return Grid(file, vocabulary, cells, numbers, widths).rows(filled)
 
 
-def _encoded(file: str, blocks: Iterable[Block], cells_per_value: int) -> Iterator[tuple[Any, list[Block]]]:
+def _encoded(
+    file: str, blocks: Iterable[RowBlock], cells_per_value: int
+) -> Iterator[tuple[Any, list[RowBlock]]]:
     """Batches of blocks whose texts have become indices into the batch's words, of which the first is empty."""
-    pending: list[Block] = []
+    pending: list[RowBlock] = []
     rows = widest = distinct = cells = 0
     for block in chain(blocks, [None]):
         if block and len(block.numbers):
@@ -166,12 +168,12 @@ def _encode(chunks: list[Any]) -> tuple[Any, list[Codes]]:
     ]
 
 
-def _together(blocks: list[Block]) -> tuple[Any, list[Block]]:
+def _together(blocks: list[RowBlock]) -> tuple[Any, list[RowBlock]]:
     words, codes = _encode([block.texts for block in blocks])
     return words, [replace(block, texts=own) for block, own in zip(blocks, codes, strict=True)]
 
 
-def _by_columns(blocks: list[Block]) -> tuple[Any, list[Block]] | None:
+def _by_columns(blocks: list[RowBlock]) -> tuple[Any, list[RowBlock]] | None:
     """A long table's ids and measurements would make one huge hash table, so each column gets its own."""
     width, rows = (
         max(int(block.widths.max()) for block in blocks),
