@@ -54,7 +54,7 @@ def main() -> None:
 def _measure(what: str, paths: list[Path]) -> tuple[float, float]:
     with running_service(processes=1) as service:
         service.client.upload({"warm.csv": "a,b\n1,2\n"})
-        [reader] = service.members("to_process")
+        [reader] = service.helpers()
         resting = reader.memory_info().rss
         done, peaks, waits = threading.Event(), [resting], []
 
@@ -66,7 +66,7 @@ def _measure(what: str, paths: list[Path]) -> tuple[float, float]:
                     peaks.append(reader.memory_info().rss)
 
         def stored() -> float:
-            return float(service.client.get("/metrics").text.split("\ntwolocus_store_bytes ")[1].split()[0])
+            return service.client.metric("store_bytes")
 
         before, watcher, started = stored(), threading.Thread(target=watch), time.perf_counter()
         watcher.start()

@@ -16,9 +16,9 @@ import httpx
 import psutil
 from redis import Redis, RedisError
 
-from twolocus.service.launch.embedded_redis import find_server
+from twolocus.service.launch.embedded_redis import installed_valkey
 from twolocus.workers.settings import Settings
-from twolocus.workers.store.connection import DURABLE_SETTINGS
+from twolocus.workers.store.opening import DURABLE_SETTINGS
 
 TWOLOCUS = [sys.executable, "-m", "twolocus.service"]
 
@@ -74,6 +74,12 @@ class Client(httpx.Client):
         assert reply.status_code == 201, reply.text
         return reply.json()
 
+    def job(self, job):
+        return self.get(f"/v1/jobs/{job['id']}").json()
+
+    def metric(self, name):
+        return float(self.get("/metrics").text.split(f"\ntwolocus_{name} ")[1].split()[0])
+
     def is_ready(self):
         with suppress(httpx.TransportError):
             return self.get("/readyz").status_code == 200
@@ -103,6 +109,15 @@ class Process:
                 if member.name() != "sh" and re.search(pattern, " ".join(member.cmdline())):
                     found.append(member)
         return found
+
+    def pool(self):
+        """The processes that run steps. They are forked, and so have their worker's command line."""
+        workers = self.members("worker --bare")
+        return [member for member in workers if member.ppid() in {worker.pid for worker in workers}]
+
+    def helpers(self):
+        forked = self.members("forkserver")
+        return [member for member in forked if member.ppid() in {server.pid for server in forked}]
 
     def kill(self):
         for member in self.family():
@@ -182,7 +197,7 @@ class Cluster(ExitStack):
         )
         words = [word for name, value in options.items() for word in (f"--{name}", str(value))]
         self.redis = self.start(
-            [find_server(Settings().cache_dir), "--dir", str(self.directory), "--save", "", *words]
+            [installed_valkey(Settings().cache_dir), "--dir", str(self.directory), "--save", "", *words]
         )
 
         def loaded():

@@ -4,8 +4,9 @@ import random
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import httpx
@@ -21,17 +22,18 @@ BODIES = [
     LISTERIA | {"models": ["IM(a2c/b2i)", "CAM3(a2/b1)"], "replicates": 9000, "seed": seed}
     for seed in range(4)
 ]
-VICTIMS = {
-    "pool process": "spawn_main",
-    "worker": "service worker",
-    "API": "service api",
-    "Redis": "-server",
-}
+VICTIMS: list[Callable[[Service], list[psutil.Process]]] = [
+    Service.pool,
+    lambda service: [each for each in service.members("service worker") if each not in service.pool()],
+    lambda service: service.members("service api"),
+    lambda service: service.members("-server"),
+    lambda service: service.members("forkserver"),
+]
 
 
 def checks(quick: bool) -> Iterator[Check]:
     expected = [tl.fit_penetrance(**body).to_dict()["models"] for body in BODIES]
-    yield from _random_kills(8 if quick else 200, expected)
+    yield from _random_kills(10 if quick else 300, expected)
     yield from _outage(8 if quick else 60, expected[0])
 
 
@@ -74,9 +76,9 @@ def _random_kills(count: int, expected: list[Any]) -> Iterator[Check]:
         load.start()
         longest_pause = 0.0
         for kill in range(count):
-            pattern = list(VICTIMS.values())[kill % 4] if kill < 4 else rng.choice(list(VICTIMS.values()))
+            victims = VICTIMS[kill] if kill < len(VICTIMS) else rng.choice(VICTIMS)
             with suppress(psutil.NoSuchProcess):
-                rng.choice(wait_for(lambda pattern=pattern: service.members(pattern))).kill()
+                rng.choice(wait_for(partial(victims, service))).kill()
             killed = time.monotonic()
             time.sleep(0.5)
             load.wait_for_progress()

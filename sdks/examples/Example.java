@@ -16,7 +16,8 @@ public class Example {
     var analyses = new AnalysesApi(client);
 
     var files = List.of(new File(arguments[2]));
-    var dataset = new DatasetsApi(client).createDataset(files, null, null, null, null, null, null, null);
+    var upload = DatasetsApi.APICreateDatasetRequest.newBuilder().files(files).build();
+    var dataset = new DatasetsApi(client).createDataset(upload);
 
     var request = new PenetranceFitRequest()
         .datasetId(dataset.getId())

@@ -88,7 +88,7 @@ def test_every_format_reads_as_its_upload_and_leaves_the_files_alone(client, tmp
     for file, content in files.items():
         (tmp_path / file).write_bytes(content)
     uploaded = client.upload(files)
-    del uploaded["id"], uploaded["created_at"]
+    del uploaded["id"], uploaded["created_at"], uploaded["stored_bytes"]
     assert tl.read(*(tmp_path / file for file in files)).to_dict() == uploaded
     assert sorted(tl.read(tmp_path).names) == sorted(column["name"] for column in uploaded["columns"])
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == files

@@ -1,6 +1,7 @@
 import gzip
 import http.client
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 from tests.inputs.reading import STUDY, rows, text
 from tests.inputs.test_genetic_formats import BED_SET, VCF_HEADER, variant
@@ -69,3 +70,33 @@ def test_too_large_a_body_is_refused_before_it_is_sent(service):
         reply = connection.getresponse()
         assert (reply.status, json.load(reply)["code"]) == (413, "too_large")
         connection.close()
+
+
+def test_an_upload_that_is_repeated_under_one_key_gives_one_dataset(client):
+    def upload(text, **options):
+        files, headers = {"files": ("t.csv", text)}, {"Idempotency-Key": "plate 7"}
+        return client.post("/v1/datasets", files=files, data=options, headers=headers)
+
+    with ThreadPoolExecutor(4) as pool:
+        first, *others = pool.map(upload, ["a,b\n1,2\n"] * 4)
+    assert [(other.status_code, other.json()) for other in others] == [(201, first.json())] * 3
+    assert upload("a,b\n1,3\n").status_code == upload("a,b\n1,2\n", name="other").status_code == 422
+    client.delete(first.headers["Location"])
+    assert upload("a,b\n1,3\n").status_code == 201
+
+
+def test_too_many_files_are_too_large(client):
+    reply = client.post("/v1/datasets", files=[("files", (f"{n}.csv", "id,a\n1,2\n")) for n in range(201)])
+    assert (reply.status_code, "200 files" in reply.json()["detail"]) == (413, True)
+
+
+def test_an_analysis_names_its_dataset_by_id_and_the_example_is_always_there(client):
+    client.upload({"t.csv": "status,x,y\ncase,0,1\ncontrol,1,2\n"})
+    body = {"trait": {"column": "status", "affected": "case"}, "seed": 1}
+    assert (
+        client.refusal("pair-scans", body | {"dataset_id": "latest"})["errors"][0]["pointer"] == "/dataset_id"
+    )
+    assert client.delete("/v1/datasets/example").status_code == 409
+    assert client.get("/v1/datasets/example").json()["sample_count"] == 400
+    best = client.analyse("pair-scans", body | {"dataset_id": "example"})["pairs"][0]
+    assert (best["a"], best["b"]) == ("snp1", "snp2")

@@ -1,5 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.running import wait_for
 from twolocus.engine.penetrance.request import LISTERIA
 
@@ -53,7 +55,7 @@ def test_the_list_pages_and_filters(client):
     first, cursor = page(limit=3)
     assert (first, page(limit=2, cursor=cursor)) == (ids[:3], (ids[3:], None))
     assert page("even:true", status="succeeded", kind="penetrance_fit") == (ids[::2], None)
-    assert page(status="failed") == page(kind="other") == ([], None)
+    assert page(status="failed") == page(kind="simulation") == ([], None)
 
 
 def test_an_idempotency_key_gives_one_job_even_in_a_race(client):
@@ -76,4 +78,43 @@ def test_a_dataset_stays_while_a_job_needs_it(client):
     assert client.get(url).json() == dataset
     assert client.get("/v1/datasets?limit=1").json()["datasets"][0]["id"] == dataset["id"]
     assert client.delete(url).status_code == 204
+    assert client.get(url).status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("path", "parameter"),
+    [
+        ("/v1/jobs?labels=x:y", "labels"),
+        ("/v1/jobs?label=", "label"),
+        ("/v1/jobs?label=x", "label"),
+        ("/v1/jobs?status=", "status"),
+        ("/v1/jobs?status=failed&status=queued", "status"),
+        ("/v1/jobs?kind=penetrance-fits", "kind"),
+        ("/v1/datasets?name=x", "name"),
+    ],
+)
+def test_a_filter_that_would_be_ignored_is_refused(client, path, parameter):
+    reply = client.get(path)
+    assert (reply.status_code, reply.json()["errors"][0]["parameter"]) == (422, parameter)
+
+
+def test_every_route_refuses_a_parameter_that_it_does_not_know(client):
+    for path, operations in client.get("/openapi.json").json()["paths"].items():
+        for method in operations:
+            reply = client.request(method, path.format(id="0" * 24, name="x"), params={"wiat": 5})
+            assert (reply.status_code, reply.json()["errors"][0]["parameter"]) == (422, "wiat"), path
+
+
+def test_a_job_is_sent_again_only_once_it_has_changed(client):
+    url = f"/v1/jobs/{client.submit(ROUTE, ENDLESS)['id']}"
+    unfinished = client.get(url).headers["ETag"]
+    client.post(f"{url}/cancel")
+    cancelled = client.get(url, headers={"If-None-Match": unfinished})
+    assert cancelled.json()["status"] == "cancelled"
+    assert client.get(url, headers={"If-None-Match": cancelled.headers["ETag"]}).status_code == 304
+
+    url = f"/v1/jobs/{client.finish(client.submit(ROUTE, QUICK))['id']}"
+    unchanged = client.get(url, headers={"If-None-Match": f"W/{client.get(url).headers['ETag']}"})
+    assert (unchanged.status_code, unchanged.content) == (304, b"")
+    client.delete(url)
     assert client.get(url).status_code == 404

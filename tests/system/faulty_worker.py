@@ -9,8 +9,10 @@ from twolocus.engine.penetrance import stages
 from twolocus.engine.penetrance.bootstrap import bootstrap
 from twolocus.engine.penetrance.description import describe
 from twolocus.service.cli import main
+from twolocus.workers.settings import Settings
+from twolocus.workers.store.connection import connect
 
-RAISES, DIES, HANGS = 666, 667, 668
+RAISES, DIES, HANGS, IS_REFUSED = 666, 667, 668, 669
 
 
 def faulty_description(study, candidate):
@@ -20,6 +22,8 @@ def faulty_description(study, candidate):
         os.kill(os.getpid(), signal.SIGKILL)
     if study.request.seed == HANGS:
         time.sleep(3600)
+    if study.request.seed == IS_REFUSED:
+        connect(Settings()).hgetall("twolocus:format")
     return describe(study, candidate)
 
 
@@ -29,7 +33,7 @@ def wrong_bootstrap(study, replicates):
     return tallies + tallies
 
 
-# Pool processes import this file under the name __mp_main__.
+# Where pool processes are not forked, they import this file under the name __mp_main__.
 if __name__ in ("__main__", "__mp_main__"):
     stages.describe = faulty_description
     if release := os.environ.get("TWOLOCUS_POSE_AS"):

@@ -10,7 +10,7 @@ from tests.inputs.test_genetic_formats import FORMATS
 from tests.running import Cluster, wait_for
 from twolocus.engine.penetrance.request import LISTERIA
 from twolocus.engine.registry import JOBS
-from twolocus.workers.store.connection import FORMAT
+from twolocus.workers.store.opening import FORMAT
 
 STORES = Path(__file__).parent / "stores"
 READERS = {

@@ -1,12 +1,16 @@
 import base64
 import json
+import re
+import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from standardwebhooks import Webhook
 
 from tests.running import Client, wait_for
+from tests.system import faulty_worker
 from twolocus.engine.penetrance.request import LISTERIA
 from twolocus.service.webhooks import is_allowed
 from twolocus.workers.settings import Settings
@@ -94,6 +98,68 @@ def test_a_webhook_is_signed_retried_across_a_restart_and_not_redirected(cluster
     first, second = received
     assert first == second
     assert (first[0], first[2]["type"], first[2]["data"]["id"]) == ("/lims/done", "job.cancelled", job["id"])
+
+
+def test_a_webhook_tells_the_error_heeds_retry_after_and_stops_at_a_410(cluster):
+    received = []
+
+    class Receiver(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append((self.path, json.loads(self.rfile.read(int(self.headers["content-length"])))))
+            self.send_response(int(self.path[-3:]))
+            self.send_header("Retry-After", "5000")
+            self.end_headers()
+
+    receiver = cluster.enter_context(HTTPServer(("127.0.0.1", 0), Receiver))
+    threading.Thread(target=receiver.serve_forever, daemon=True).start()
+    cluster.callback(receiver.shutdown)
+    target, client = f"http://127.0.0.1:{receiver.server_port}", cluster.client
+    cluster.start_redis()
+    cluster.start_api(webhook_targets=target, webhook_secret=SECRET)
+
+    def submit(status, **fields):
+        return client.submit(ROUTE, LISTERIA | {"webhook_url": f"{target}/{status}"} | fields)
+
+    def cancelled(job):
+        client.post(f"/v1/jobs/{job['id']}/cancel")
+        wait_for(lambda: cluster.store.hget(f"twolocus:job:{job['id']}", "webhook_attempts"))
+        return client.job(job)["webhook_status"]
+
+    busy = [submit(503) for _ in range(5)]
+    assert {cancelled(job) for job in busy} == {"pending"}
+    now = time.time()
+    pauses = [
+        due / 1000 - now for _, due in cluster.store.zrange("twolocus:webhooks", 0, -1, withscores=True)
+    ]
+    assert 4900 < min(pauses) < max(pauses) - 30 < 6250
+
+    received.clear()
+    assert [cancelled(job) for job in [submit(410), submit(410)]] == ["abandoned"] * 2
+    assert len(received) == 1
+    cancelled(submit(410))
+    assert len(received) == 2
+
+    cluster.start_worker([sys.executable, faulty_worker.__file__])
+    job = submit(204, seed=faulty_worker.RAISES, replicates=0)
+    wait_for(lambda: client.job(job)["webhook_status"] == "delivered")
+    assert received[-1][1]["data"]["error"] == client.job(job)["error"]
+
+
+def test_under_a_subpath_links_lead_back_and_keys_are_still_needed(cluster):
+    cluster.start_redis()
+    cluster.start_api(root_path="genetics/twolocus/", api_keys="lab:key")
+    cluster.start_worker()
+    root, client = "/genetics/twolocus", Client(cluster.url, "key")
+    for path in ("/v1/jobs", f"{root}/v1/jobs"):  # A proxy may strip the root, or not.
+        assert (client.get(path).status_code, cluster.client.get(path).status_code) == (200, 401)
+    assert cluster.client.get(f"{root}{root}/v1/jobs").status_code == 404
+    posted = client.post("/v1/penetrance-fits?wait=60", json=LISTERIA | {"replicates": 0})
+    uploaded = client.post("/v1/datasets", json=[{"a": 1}])
+    links = [posted.headers["Location"], uploaded.headers["Location"], posted.json()["artifacts"][0]["url"]]
+    links += re.findall(r"""(?:src=|href=|url: )["']([^"']+)""", client.get("/docs").text)
+    assert len(links) >= 6
+    assert all(link.startswith(root) and client.get(link).is_success for link in links), links
+    assert client.get("/openapi.json").json()["servers"] == [{"url": root}]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tests.running import Client, environment, wait_for
 from twolocus.engine.penetrance.request import LISTERIA
-from twolocus.service.launch.embedded_redis import find_server
+from twolocus.service.launch.embedded_redis import installed_valkey
 from twolocus.workers.settings import Settings
 
 ROOT = Path(__file__).parents[2]
@@ -30,7 +30,7 @@ def test_it_will_not_start_without_its_secrets():
 def test_its_commands_make_a_working_service(cluster):
     services = json.loads(configuration(SECRETS).stdout)["services"]
     assert [name for name, service in services.items() if "ports" in service] == ["api"]
-    server = Path(find_server(Settings().cache_dir))
+    server = Path(installed_valkey(Settings().cache_dir))
     here = {
         "redis:6379": f"127.0.0.1:{cluster.redis_port}",
         "0.0.0.0": "127.0.0.1",

@@ -1,6 +1,7 @@
 import signal
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
@@ -8,6 +9,7 @@ import twolocus as tl
 from tests.running import TWOLOCUS, environment, wait_for
 from tests.system import faulty_worker
 from twolocus.engine.penetrance.request import LISTERIA
+from twolocus.engine.studies.simulation.stages import simulate
 
 ROUTE = "penetrance-fits"
 FAULTY = [sys.executable, faulty_worker.__file__]
@@ -27,19 +29,23 @@ def under_way(client, body=LONG):
     return job
 
 
-def test_an_error_a_poison_chunk_and_a_hung_chunk_each_fail_their_own_job_alone(cluster):
+def test_an_error_a_poison_chunk_a_hung_chunk_and_a_redis_error_each_fail_their_own_job_alone(cluster):
     cluster.start_redis()
     cluster.start_api()
-    cluster.start_worker(FAULTY, chunk_seconds=3, processes=2)
-    seeds = faulty_worker.RAISES, faulty_worker.DIES, faulty_worker.HANGS, 1
+    worker = cluster.start_worker(FAULTY, chunk_seconds=3, processes=2)
+    seeds = faulty_worker.RAISES, faulty_worker.DIES, faulty_worker.HANGS, faulty_worker.IS_REFUSED, 1
     jobs = [cluster.client.submit(ROUTE, QUICK | {"seed": seed}) for seed in seeds]
-    raised, poisoned, hung, sound = map(cluster.client.finish, jobs)
-    assert [job["error"]["code"] for job in (raised, poisoned, hung)] == [
-        "engine_error",
-        "worker_died",
-        "worker_died",
-    ]
-    assert "ZeroDivisionError" in raised["error"]["detail"]
+    *failed, sound = map(cluster.client.finish, jobs)
+    raised, poisoned, hung, refused = (job["error"] for job in failed)
+    assert (raised["code"], "ZeroDivisionError" in raised["detail"]) == ("engine_error", True)
+    assert (poisoned["code"], "memory" in poisoned["detail"]) == ("worker_died", True)
+    assert (hung["code"], "3 seconds" in hung["detail"], "memory" in hung["detail"]) == (
+        "timed_out",
+        True,
+        False,
+    )
+    assert (refused["code"], "WRONGTYPE" in refused["detail"]) == ("store_error", True)
+    assert "WRONGTYPE" in worker.log.read_text()
     assert sound["status"] == "succeeded"
 
 
@@ -123,6 +129,30 @@ def test_an_unsafe_start_is_refused_with_what_to_change(cluster):
     assert "TWOLOCUS_API_KEYS" in refusal("api", "--host", "0.0.0.0")
     assert "hunter2" not in refusal("api", api_keys="hunter2")
     assert "TWOLOCUS_WEBHOOK_SECRET" in refusal("api", webhook_targets="http://127.0.0.1:1/")
+    assert "`protocol`" in refusal("api", redis_url=cluster.settings["redis_url"] + "?protocol=2")
+    assert "hunter2" not in refusal("api", redis_url="redis://:hunter2/x@127.0.0.1/0")
     cluster.store.config_set("appendfsync", "always", "maxmemory-policy", "noeviction")
     cluster.store.set("twolocus:format", 999)
     assert "Upgrade twolocus" in refusal("worker")
+
+
+@pytest.mark.parametrize("form", ["redis://127.0.0.1:{port}?db=3", "unix://{socket}?db=2"])
+def test_the_database_and_the_password_may_be_in_the_query_of_a_redis_url(cluster, form):
+    with tempfile.TemporaryDirectory() as short:
+        cluster.start_redis(unixsocket=f"{short}/redis")
+        cluster.store.config_set("requirepass", "p@ss/word")
+        url = form.format(port=cluster.redis_port, socket=f"{short}/redis") + "&password=p%40ss%2Fword"
+        cluster.start_api(redis_url=url)
+        cluster.start_worker(redis_url=url)
+        assert cluster.client.analyse(ROUTE, QUICK)["sample_size"] == 116
+        assert cluster.store.dbsize() == 0
+        assert "WARNING" not in cluster.api.log.read_text()
+
+
+def test_a_value_that_redis_cannot_take_fails_its_job_with_the_cause(cluster):
+    cluster.start_redis(**{"proto-max-bulk-len": "1mb"})
+    cluster.start_api()
+    cluster.start_worker()
+    body = simulate.examples["An F2 with noise markers and missing calls"] | {"noise_markers": 50}
+    job = cluster.client.finish(cluster.client.submit("simulations", body | {"sample_size": 200_000}))
+    assert (job["status"], "`proto-max-bulk-len` is 1.0 MiB" in job["error"]["detail"]) == ("failed", True)

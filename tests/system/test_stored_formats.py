@@ -3,7 +3,7 @@ import html
 import pytest
 
 from tests.system.stored_formats import STORES, load
-from twolocus.workers.store.connection import FORMAT
+from twolocus.workers.store.opening import FORMAT
 
 
 def holds(now, then):

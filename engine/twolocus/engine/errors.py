@@ -50,12 +50,15 @@ class InputError(ValueError):
         detail: str,
         pointer: str | None = None,
         *,
+        parameter: str | None = None,
         file: str | None = None,
         row: int | None = None,
         column: str | None = None,
     ) -> None:
         super().__init__(detail)
-        self.faults = [Fault(detail=detail, pointer=pointer, file=file, row=row, column=column)]
+        self.faults = [
+            Fault(detail=detail, pointer=pointer, parameter=parameter, file=file, row=row, column=column)
+        ]
         self._shown = self._count = 1
 
     @classmethod

@@ -26,6 +26,8 @@ MOST_STEPS = 200
 MOST_HALVINGS = 70
 MOST_LEANINGS = 9
 LOW_BARRIER = 2e-4
+MANY_ROWS = 5000
+"""With more, a start is followed only if it leads to a further optimum of the cells without their covariates."""
 
 Rows = tuple[int, float, Ints, Floats, Floats, Floats]
 """The link, the oversampling of cases, and each row's cell, covariates, affected and total."""
@@ -64,17 +66,41 @@ def fit(rows: Rows, basis: Floats, parameters: Floats) -> float:
     # rough table can have further optima that give up on some cell; so further starts lean that way.
     leanings = 0 if oversampling == 1 or basis.shape[1] == len(basis) else min(len(basis), MOST_LEANINGS)
     best, candidate = math.nan, np.empty_like(parameters)
+    table, table_optima = _without_covariates(rows, len(basis)), np.zeros(1 + leanings)
     for start in range(1 + leanings):
         candidate[:] = 0.0
         candidate[: len(basis)] = average
         if start:
             _lean(basis, (start - 1) * len(basis) // leanings, 1.0 if oversampling > 1 else 0.0, candidate)
+        if leanings and len(totals) > MANY_ROWS:
+            table_optima[start] = _fade_barrier(table, basis, candidate[: len(basis)].copy(), tolerance)
+            if not math.isnan(best) and _repeats(table_optima, start):
+                continue
         deviance = _fade_barrier(rows, basis, candidate, tolerance)
         if math.isnan(best) or deviance < best - 1e-6:
             best = deviance
             for index in range(len(parameters)):
                 parameters[index] = candidate[index]
     return best
+
+
+@kernel
+def _without_covariates(rows: Rows, count: int) -> Rows:
+    link, oversampling, cells, _, affected, totals = rows
+    cell_affected, cell_totals, order = np.zeros(count), np.zeros(count), np.empty(count, np.int64)
+    for row in range(len(cells)):
+        order[cells[row]] = cells[row]
+        cell_affected[cells[row]] += affected[row]
+        cell_totals[cells[row]] += totals[row]
+    return link, oversampling, order, np.empty((count, 0)), cell_affected, cell_totals
+
+
+@inner
+def _repeats(values: Floats, index: int) -> bool:
+    found = False
+    for earlier in range(index):
+        found |= abs(values[earlier] - values[index]) < 1e-3
+    return found
 
 
 @kernel
@@ -165,6 +191,8 @@ def _descend(
             for index in range(count):
                 trial[index] = coefficients[index] + length * step[index]
             _expand(basis, trial, parameters)
+            if rows[0] == IDENTITY and not _is_inside(rows, parameters):
+                continue
             loss, penalty = _sum_rows(rows, parameters, barrier, barrier, by_cell, score, information)
             if loss + penalty <= ceiling - 1e-2 * length * decrement:
                 break
@@ -183,6 +211,20 @@ def _expand(basis: Floats, coefficients: Floats, parameters: Floats) -> None:
         parameters[cell] = predictor
     for slope in range(rank, len(coefficients)):
         parameters[cell_count + slope - rank] = coefficients[slope]
+
+
+@inner
+def _is_inside(rows: Rows, parameters: Floats) -> bool:
+    """Whether every penetrance is between 0 and 1, which is far quicker to learn than the derivatives."""
+    cells, covariates = rows[2], rows[3]
+    slopes = parameters[len(parameters) - covariates.shape[1] :]
+    for row in range(len(cells)):
+        predictor = parameters[cells[row]]
+        for j in range(len(slopes)):
+            predictor += covariates[row, j] * slopes[j]
+        if not 0 < predictor < 1:
+            return False
+    return True
 
 
 @inner

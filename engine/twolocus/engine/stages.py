@@ -78,6 +78,16 @@ class Stage(ABC):
 
     schedule: Schedule
 
+    @property
+    def kept_bytes(self) -> int:
+        """What its parts will take once compressed, if they stay with the result. It errs on the high side."""
+        return 0
+
+    @property
+    def combining_seconds(self) -> float:
+        """An estimate, where `combine` can take longer than a chunk."""
+        return 0
+
     def run(self, chunk: Chunk) -> Any:
         """One chunk's part. The annotation of what this returns says how a stored part is read."""
         raise NotImplementedError

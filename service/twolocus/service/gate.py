@@ -19,8 +19,8 @@ log = logging.getLogger(__name__)
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, access: Access) -> None:
-        self._app, self._access = app, access
+    def __init__(self, app: ASGIApp, access: Access, root: str) -> None:
+        self._app, self._access, self._root = app, access, root
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -37,11 +37,18 @@ class Gate:
                 )
             await send(message)
 
+        # A proxy may or may not strip the root. The router strips it once, and must see the path that is checked here.
+        path = (
+            scope["path"].removeprefix(self._root)
+            if scope["path"].startswith(f"{self._root}/")
+            else scope["path"]
+        )
+        scope.update(path=self._root + path, root_path=self._root)
         try:
             self._access.refuse_web_pages(headers)
-            if scope["path"].startswith(("/v1/", "/metrics")):
+            if path.startswith(("/v1/", "/metrics")):
                 scope.setdefault("state", {})["owner"] = self._access.owner(headers)
-            await self._app(scope, _limited(scope, headers, receive), send_and_note)
+            await self._app(scope, _limited(path, headers, receive), send_and_note)
         except RefusalError as error:
             challenge = {"WWW-Authenticate": "Bearer"} if isinstance(error, UnauthorizedError) else None
             await respond(problem_of(error), challenge)(scope, receive, send_and_note)
@@ -50,8 +57,8 @@ class Gate:
         return None
 
 
-def _limited(scope: Scope, headers: Headers, receive: Receive) -> Receive:
-    limit = limits.UPLOAD_BYTES if scope["path"] == "/v1/datasets" else limits.JSON_BYTES
+def _limited(path: str, headers: Headers, receive: Receive) -> Receive:
+    limit = limits.UPLOAD_BYTES if path == "/v1/datasets" else limits.JSON_BYTES
     announced, received = int(headers.get("content-length", 0)), 0
 
     async def receive_within_limit() -> Message:

@@ -4,9 +4,13 @@ import json
 from typing import Any
 
 from fastapi import FastAPI
+from fastapi.encoders import jsonable_encoder
+from fastapi.openapi.models import Components
 from fastapi.openapi.utils import get_openapi
 from pydantic.json_schema import models_json_schema
 
+from twolocus.engine.registry import ANALYSES
+from twolocus.service.errands import KeepDatasetRequest
 from twolocus.service.problems import MEDIA_TYPE
 from twolocus.workers.errors import Problem
 
@@ -19,12 +23,19 @@ def specification(app: FastAPI) -> dict[str, Any]:
         version=app.version,
         description=app.description,
         routes=app.routes,
+        tags=[{"name": name} for name in ("analyses", "datasets", "jobs", "service")],
         separate_input_output_schemas=False,
     )
     components = document["components"]
     for unused in ("HTTPValidationError", "ValidationError"):
         del components["schemas"][unused]
-    components["schemas"] |= models_json_schema([(Problem, "validation")], ref_template=REFERENCE)[1]["$defs"]
+    unseen: list[Any] = [Problem, KeepDatasetRequest, *(analysis.request_type for analysis in ANALYSES)]
+    schemas = models_json_schema([(model, "validation") for model in unseen], ref_template=REFERENCE)[1][
+        "$defs"
+    ]
+    # Through FastAPI's own model, so that they take the form of the others.
+    as_others = jsonable_encoder(Components(schemas=schemas), by_alias=True, exclude_none=True)["schemas"]
+    components["schemas"] = dict(sorted((as_others | components["schemas"]).items()))
     components["securitySchemes"] = {"apiKey": {"type": "http", "scheme": "bearer"}}
     document["security"] = [{"apiKey": []}, {}]
     problem = {MEDIA_TYPE: {"schema": {"$ref": REFERENCE.format(model="Problem")}}}

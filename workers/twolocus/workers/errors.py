@@ -31,10 +31,20 @@ class RefusalError(Exception):
     code: ClassVar[str]
 
 
+class ProblemError(RefusalError):
+    """A refusal that another process made."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem.detail)
+        self.problem = problem
+
+
 REFUSALS = (InputError, RefusalError)
 
 
 def problem_of(error: InputError | RefusalError) -> Problem:
+    if isinstance(error, ProblemError):
+        return error.problem
     if isinstance(error, TooLargeError):
         return Problem.of(413, "too_large", str(error))
     if isinstance(error, InputError):
@@ -56,6 +66,18 @@ class TooManyJobsError(RefusalError):
 
 class StoreFullError(RefusalError):
     status, code = 503, "store_full"
+
+
+class DiskFullError(StoreFullError):
+    pass
+
+
+class QuotaError(RefusalError):
+    status, code = 429, "quota_exceeded"
+
+
+class StoreUnavailableError(RefusalError):
+    status, code = 503, "store_unavailable"
 
 
 class StartError(Exception):

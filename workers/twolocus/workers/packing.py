@@ -1,14 +1,14 @@
 """Dataclasses, models and arrays as compressed bytes. Nothing here can run code, unlike a pickle."""
 
 import io
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 import zstandard
 from pydantic import BaseModel
 
-from twolocus.engine.stages import Stage
+from twolocus.engine.stages import CHUNK_SECONDS, Stage
 
 Value = TypeVar("Value")
 
@@ -21,8 +21,20 @@ def unpack(packed: bytes, kind: type[Value]) -> Value:
     return msgspec.msgpack.decode(zstandard.decompress(packed), type=kind, dec_hook=_decode)
 
 
-def pack_stage(stage: Stage) -> bytes:
-    return pack((type(stage).__name__, stage))
+class PackedStage(NamedTuple):
+    """The arguments of `begin_stage` in `jobs.lua`."""
+
+    plan: bytes = b""
+    chunk_count: int = 0
+    kept_bytes: int = 0
+    has_long_step: int = 0
+
+
+def pack_stage(stage: Stage) -> PackedStage:
+    is_long = stage.combining_seconds > 2 * CHUNK_SECONDS
+    return PackedStage(
+        pack((type(stage).__name__, stage)), len(stage.schedule), stage.kept_bytes, int(is_long)
+    )
 
 
 def unpack_stage(packed: bytes) -> Stage:

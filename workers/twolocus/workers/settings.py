@@ -4,7 +4,16 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from platformdirs import user_cache_path, user_data_path
-from pydantic import AnyHttpUrl, BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic import (
+    AnyHttpUrl,
+    BeforeValidator,
+    ByteSize,
+    DirectoryPath,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from twolocus.engine.machine import available_cores
@@ -12,6 +21,10 @@ from twolocus.engine.machine import available_cores
 
 def _comma_separated(value: object) -> object:
     return [entry.strip() for entry in value.split(",")] if isinstance(value, str) else value
+
+
+def _as_prefix(value: str) -> str:
+    return f"/{value.strip('/')}".rstrip("/")
 
 
 class Settings(BaseSettings):
@@ -27,8 +40,16 @@ class Settings(BaseSettings):
     lease_seconds: PositiveFloat = 10
     chunk_seconds: PositiveInt = 600
     max_store_size: ByteSize = ByteSize(4 * 2**30)
+    max_size_per_key: ByteSize | None = None
+    store_dir: DirectoryPath | None = None
+    root_path: Annotated[str, BeforeValidator(_as_prefix), Field(pattern=r"^(/[\w.~-]+)*$")] = ""
     max_unfinished_jobs: PositiveInt = 1000
     retention_days: PositiveFloat | None = None
     webhook_targets: Annotated[list[AnyHttpUrl], NoDecode, BeforeValidator(_comma_separated)] = []
     webhook_secret: SecretStr | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @property
+    def has_several_names(self) -> bool:
+        entries = self.api_keys.get_secret_value().split(",") if self.api_keys else []
+        return len({entry.strip().partition(":")[0] for entry in entries}) > 1

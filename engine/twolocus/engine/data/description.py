@@ -29,6 +29,8 @@ class DatasetOverview(ReplyModel):
 class DatasetSummary(DatasetOverview):
     id: str
     created_at: datetime
+    stored_bytes: int
+    """What it counts against your quota."""
 
 
 class FileDescription(ReplyModel):

@@ -76,7 +76,9 @@ class Condition(RequestModel):
     """What a sample must have in one column."""
 
     column: Label
-    one_of: list[Label] | None = Field(None, min_length=1, max_length=limits.SAMPLES_IN_REQUEST)
+    one_of: list[Label] | None = Field(
+        None, min_length=1, max_length=limits.SAMPLES_IN_REQUEST, fail_fast=True
+    )
     """Labels, in any letter case and spacing."""
     above: float | None = None
     """A number strictly above this."""
@@ -118,7 +120,9 @@ class Sample(RequestModel):
 
 class ObservedRequest(JobRequest, WithConditions):
     cells: list[Cell] | None = Field(None, min_length=1, max_length=limits.CELLS_IN_REQUEST)
-    samples: list[Sample] | None = Field(None, min_length=1, max_length=limits.SAMPLES_IN_REQUEST)
+    samples: list[Sample] | None = Field(
+        None, min_length=1, max_length=limits.SAMPLES_IN_REQUEST, fail_fast=True
+    )
     dataset_id: Label | None = None
     a: Locus | None = None
     b: Locus | None = None

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from twolocus.engine import spans
-from twolocus.engine.arrays import Flags, Floats
+from twolocus.engine.arrays import Flags, Floats, Ints
 from twolocus.engine.binomial import BinomialFit, BinomialRows, oversampling_of
 from twolocus.engine.data.loading import Observations
 from twolocus.engine.interaction.design import CellLayout, Hypothesis
@@ -69,6 +69,16 @@ def pools_samples(affected: float, size: float, width: int, link: Link) -> bool:
     )
 
 
+def alike_samples(data: Observations, layout: CellLayout) -> tuple[Ints, Ints]:
+    """The first sample of each group that shares a cell and its covariates, and each sample's group.
+
+    The identity link takes ten times the passes of the others, so there such a group is worth making one row.
+    """
+    patterns = np.ascontiguousarray(np.column_stack([layout.cell_of_row, data.covariates]))
+    whole_rows = patterns.view(f"V{patterns[0].nbytes}").ravel()
+    return np.unique(whole_rows, return_index=True, return_inverse=True)[1:]
+
+
 class BinaryFits:
     """The models of one binary trait, each fitted once."""
 
@@ -88,6 +98,10 @@ class BinaryFits:
         )
         if layout.covariates.varying.size:
             samples = layout.cell_of_row, layout.covariates.varying, data.values, np.ones(len(data.values))
+            if request.binary_link == "identity":
+                first, groups = alike_samples(data, layout)
+                sums = (np.bincount(groups, values).astype(np.float64) for values in samples[2:])
+                samples = samples[0][first], samples[1][first], next(sums), next(sums)
             rows = BinomialRows(*samples, request.binary_link, oversampling)
         return cls(rows, layout, margins_fixed=request.prevalence is not None)
 

@@ -6,11 +6,12 @@ import numpy as np
 
 from twolocus.engine.arrays import Floats
 from twolocus.engine.data.loading import Observations
-from twolocus.engine.interaction.binary import SCORE_BINS, BinaryTrait, pools_samples
+from twolocus.engine.interaction.binary import SCORE_BINS, BinaryTrait, alike_samples, pools_samples
 from twolocus.engine.interaction.design import CellLayout, Hypothesis
 from twolocus.engine.interaction.quantitative import LARGEST_DRAWN_CELL, QuantitativeTrait
 from twolocus.engine.interaction.request import InteractionTestRequest
 from twolocus.engine.interaction.result import EffectTest
+from twolocus.engine.newton import MANY_ROWS
 from twolocus.engine.resampling import Tally, blocks, fewest_replicates
 
 SMALL_DESIGN, LARGE_DESIGN = 1500, 5_000_000
@@ -37,7 +38,7 @@ class Resampling:
         if data.binary and pools_samples(data.values.sum(), samples, width, request.binary_link):
             rows, width = cells * SCORE_BINS, 1
         elif data.binary and width:
-            rows = samples
+            rows = len(alike_samples(data, layout)[0]) if identity else samples
         size = (
             rows * (rank + width) * (CONSTRAINED_WEIGHT if identity and (width or request.prevalence) else 1)
         )
@@ -45,9 +46,19 @@ class Resampling:
         replicates = request.replicates or max(usual, min(fewest_replicates(request.alpha), 10 * usual + 9))
         block = next((block for block in (1000, 100, 10) if block * size <= BLOCK_VALUES), 1)
         if data.binary:
-            passes = 12 if not identity else 300 if request.prevalence else 60
+            starts = 5 if request.prevalence and rows <= MANY_ROWS else 1
+            passes = 12 if not identity else starts * (60 if rows <= MANY_ROWS else 150)
             return cls(replicates, block, _fitting_seconds(passes, rows, cells, rank, width))
         return cls(replicates, block, _drawing_seconds(layout.counts, rank, width))
+
+
+def examining_seconds(data: Observations, layout: CellLayout, request: InteractionTestRequest) -> float:
+    """For the fits to the data themselves, which are one step."""
+    identity = data.binary and request.binary_link == "identity"
+    rows = len(alike_samples(data, layout)[0]) if identity else len(data.values)
+    return _fitting_seconds(
+        300 if identity else 25 if data.binary else 1, rows, 0, 0, data.covariates.shape[1]
+    )
 
 
 def _fitting_seconds(passes: int, rows: float, cells: int, rank: int, width: int) -> float:

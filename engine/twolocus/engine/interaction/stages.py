@@ -10,7 +10,7 @@ from twolocus.engine.data.loading import Observations, load_observations
 from twolocus.engine.errors import InputError
 from twolocus.engine.interaction import remarks
 from twolocus.engine.interaction.binary import BinaryFits, BinaryTrait
-from twolocus.engine.interaction.bootstrap import Bootstrap, Resampling, resampled
+from twolocus.engine.interaction.bootstrap import Bootstrap, Resampling, examining_seconds, resampled
 from twolocus.engine.interaction.description import (
     association_in,
     cell_table,
@@ -57,6 +57,8 @@ def prepare(request: InteractionTestRequest, dataset: Columns | None) -> Stage:
     if (count := len(layout.counts)) > limits.INTERACTION_CELLS:
         raise InputError(f"{count} cells are occupied, and the limit is {limits.INTERACTION_CELLS}.", source)
     effect_columns(data, layout, layout.table(layout.counts / layout.counts.sum()), request)
+    seconds, advice = examining_seconds(data, layout, request), "Use fewer covariates, or the logit link."
+    require_time(seconds, limits.INTERACTION_FITTING_SECONDS, "Fitting these data", advice, "/covariates")
     if request.replicates != 0:
         resampling, limit = Resampling.of(data, layout, request), limits.INTERACTION_RESAMPLING_SECONDS
         each, work = MOST_TESTS * resampling.seconds_each, f"{resampling.replicates:,} replicates"
@@ -64,13 +66,18 @@ def prepare(request: InteractionTestRequest, dataset: Columns | None) -> Stage:
             f"For data this large the limit is {int(limit / each):,} replicates. Ask for fewer, or for 0."
         )
         require_time(each * resampling.replicates, limit, work, advice, "/replicates")
-    return ExamineData(NO_CHUNKS, request.without_data(), data)
+    return ExamineData(NO_CHUNKS, request.without_data(), data, seconds)
 
 
 @dataclass(frozen=True)
 class ExamineData(Stage):
     request: InteractionTestRequest
     data: Observations
+    seconds: float
+
+    @property
+    def combining_seconds(self) -> float:
+        return self.seconds
 
     def combine(self, parts: Iterator[None]) -> Stage | InteractionTestResult:
         request, data, layout = self.request, self.data, CellLayout.of(self.data)

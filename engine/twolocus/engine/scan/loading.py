@@ -8,13 +8,15 @@ import numpy as np
 
 from twolocus.engine import limits
 from twolocus.engine.data.accounting import SampleAccount
-from twolocus.engine.data.covariates import design_columns
+from twolocus.engine.data.covariates import Covariate, design_columns
 from twolocus.engine.data.dataset import Columns
 from twolocus.engine.data.loading import Loader
 from twolocus.engine.data.loci import LocusEcho
 from twolocus.engine.data.sources import DatasetSource
+from twolocus.engine.data.traits import Measured
 from twolocus.engine.errors import InputError
 from twolocus.engine.reports.phrases import counted
+from twolocus.engine.resampling import require_enough_replicates
 from twolocus.engine.scan.effort import ScanEffort
 from twolocus.engine.scan.markers import Choice, Panel, SkippedMarker
 from twolocus.engine.scan.packed import PackedScan, arrange
@@ -34,29 +36,46 @@ class Reading:
     skipped: list[SkippedMarker]
 
 
-def load_scan(request: PairScanRequest, dataset: Columns) -> tuple[PackedScan, Reading]:
-    loader = Loader(request, dataset)
-    measured, covariates = loader.trait(request.trait, ("binary", "quantitative")), loader.covariates()
-    strata = (
-        None
-        if request.strata is None
-        else loader.covariate("strata", request.strata, "/strata", categorical=True)
-    )
-    choice = Choice.of(request, dataset, {each.column.name for each in loader.variables})
-    chosen, binary = (
-        [dataset.names[position] for position in choice.one | choice.other],
-        measured.kind == "binary",
-    )
+@dataclass(frozen=True)
+class Groundwork:
+    """All but the markers. Reading those is the slow part, so whatever else can be refused is refused first."""
 
-    # Reading the markers is the slow part, so a scan that is too large is refused before it.
-    complete = ~np.isnan(sum((covariate.values for covariate in covariates), measured.values))
-    width = design_columns(covariates, complete)[1].shape[1] if complete.any() else 0
-    _require_feasible(
-        ScanEffort(max(int(complete.sum()), 1), width, binary),
-        arrange(choice.one, choice.other)[1].pair_count,
-        request.replicates,
-    )
-    panel = Panel.read(request, dataset, cast(DatasetSource, loader.source), choice)
+    dataset: Columns
+    loader: Loader
+    measured: Measured
+    covariates: list[Covariate]
+    strata: Covariate | None
+    choice: Choice
+
+    @classmethod
+    def of(cls, request: PairScanRequest, dataset: Columns | None) -> "Groundwork":
+        assert dataset, "The request cannot be made without one"
+        require_enough_replicates(request.replicates, request.alpha)
+        loader = Loader(request, dataset)
+        measured, covariates = loader.trait(request.trait, ("binary", "quantitative")), loader.covariates()
+        strata = (
+            None
+            if request.strata is None
+            else loader.covariate("strata", request.strata, "/strata", categorical=True)
+        )
+        choice = Choice.of(request, dataset, {each.column.name for each in loader.variables})
+        complete = ~np.isnan(sum((covariate.values for covariate in covariates), measured.values))
+        width = design_columns(covariates, complete)[1].shape[1] if complete.any() else 0
+        _require_feasible(
+            ScanEffort(max(int(complete.sum()), 1), width, measured.kind == "binary"),
+            arrange(choice.one, choice.other)[1].pair_count,
+            request.replicates,
+        )
+        return cls(dataset, loader, measured, covariates, strata, choice)
+
+    @property
+    def reading_seconds(self) -> float:
+        return len(self.choice.one | self.choice.other) * (1.5e-4 + 2e-8 * len(self.measured.values))
+
+
+def load_scan(request: PairScanRequest, work: Groundwork) -> tuple[PackedScan, Reading]:
+    loader, measured, strata, choice = work.loader, work.measured, work.strata, work.choice
+    panel = Panel.read(request, work.dataset, cast(DatasetSource, loader.source), choice)
     _require_pairs(panel, choice)
 
     # Markers may come in several files, and a sample that is in one of them still has pairs to count in.
@@ -65,15 +84,15 @@ def load_scan(request: PairScanRequest, dataset: Columns) -> tuple[PackedScan, R
         "unmatched_id",
     )
     loader.exclude(panel.uncalled(len(measured.values)), "missing_genotype")
-    account, used = loader.close(chosen)
+    account, used = loader.close([work.dataset.names[position] for position in choice.one | choice.other])
     panel.restrict(used)
     _require_pairs(panel, choice)
-    names, matrix = design_columns(covariates, used)
+    names, matrix = design_columns(work.covariates, used)
     scan = PackedScan.of(
         request,
         [marker.calls for marker in panel.markers],
         measured.transformed(used),
-        binary=binary,
+        binary=measured.kind == "binary",
         covariates=matrix,
         strata=strata.values[used].astype(np.int64) if strata else None,
         sets=_sets(panel, choice),

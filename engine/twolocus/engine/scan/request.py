@@ -5,11 +5,12 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from twolocus.engine import limits
+from twolocus.engine.data.example import EXAMPLE_ID
 from twolocus.engine.data.request import Recode, Trait, WithConditions, WithCovariates
 from twolocus.engine.schema import Alpha, Design, JobRequest, Label, Replicates
 
 ScanTest = Literal["interaction", "additive_by_additive", "overall"]
-Names = Annotated[list[Label], Field(min_length=1, max_length=limits.COLUMNS)]
+Names = Annotated[list[Label], Field(min_length=1, max_length=limits.COLUMNS, fail_fast=True)]
 
 
 class PairScanRequest(JobRequest, WithCovariates, WithConditions):
@@ -46,4 +47,4 @@ class PairScanRequest(JobRequest, WithCovariates, WithConditions):
         return self
 
 
-EXAMPLE = {"dataset_id": "latest", "trait": {"column": "status", "affected": "case"}, "seed": 1}
+EXAMPLE = {"dataset_id": EXAMPLE_ID, "trait": {"column": "status", "affected": "case"}, "seed": 1}

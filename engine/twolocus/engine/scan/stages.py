@@ -11,10 +11,9 @@ from twolocus.engine.arrays import Floats
 from twolocus.engine.data.dataset import Columns, Dataset
 from twolocus.engine.data.request import UploadOptions
 from twolocus.engine.data.table import Column, Table
-from twolocus.engine.resampling import require_enough_replicates
 from twolocus.engine.scan.description import describe
 from twolocus.engine.scan.effort import divide
-from twolocus.engine.scan.loading import Reading, load_scan
+from twolocus.engine.scan.loading import Groundwork, Reading, load_scan
 from twolocus.engine.scan.null import Null, fit_null
 from twolocus.engine.scan.packed import Block, PackedScan
 from twolocus.engine.scan.passes import Findings, merge, observe, resample
@@ -23,11 +22,15 @@ from twolocus.engine.scan.request import EXAMPLE, PairScanRequest
 from twolocus.engine.scan.result import PairScanResult
 from twolocus.engine.stages import Chunk, Stage
 
+LONGEST_LOADING_SECONDS = 1
+
+
+def defers(request: PairScanRequest, dataset: Columns | None) -> bool:
+    return Groundwork.of(request, dataset).reading_seconds > LONGEST_LOADING_SECONDS
+
 
 def prepare(request: PairScanRequest, dataset: Columns | None) -> Stage:
-    assert dataset, "The request cannot be made without one"
-    require_enough_replicates(request.replicates, request.alpha)
-    scan, reading = load_scan(request, dataset)
+    scan, reading = load_scan(request, Groundwork.of(request, dataset))
     return ScanObserved(*divide(scan, 1), scan, reading)
 
 
@@ -96,7 +99,8 @@ scan_pairs = Analysis(
     request_type=PairScanRequest,
     result_type=PairScanResult,
     prepare=prepare,
+    defers=defers,
     present=present,
-    examples={"All pairs of the example dataset, once it is uploaded": EXAMPLE},
+    examples={"All pairs of the built-in example dataset": EXAMPLE},
     warm_up=_warm_up,
 )

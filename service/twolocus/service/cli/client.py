@@ -99,7 +99,7 @@ def list_jobs(
     """Your jobs, newest first."""
     filters = {"status": status, "kind": kind, "label": label, "limit": limit}
     reply = Remote(url, key, as_json).call(
-        "GET", "/v1/jobs", params={name: value for name, value in filters.items() if value}
+        "GET", "/v1/jobs", params={name: value for name, value in filters.items() if value is not None}
     )
     print(reply.text if as_json else "\n".join(map(_line, reply.json()["jobs"])) or "No jobs.")
 

@@ -13,7 +13,8 @@ from twolocus.service.access import Access
 from twolocus.workers.errors import StartError
 from twolocus.workers.logs import configure_logs
 from twolocus.workers.settings import Settings
-from twolocus.workers.store.connection import check_store, connect
+from twolocus.workers.store.connection import connect
+from twolocus.workers.store.opening import check_store
 
 Host = Annotated[
     str, typer.Option(envvar="TWOLOCUS_HOST", help="Any address but loopback needs TWOLOCUS_API_KEYS.")
@@ -58,9 +59,7 @@ def api(
     descriptor: Annotated[int | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Run the API alone, against TWOLOCUS_REDIS_URL."""
-    import uvicorn
-
-    from twolocus.service.app import create_app
+    from twolocus.service.helpers import start_forkserver
     from twolocus.service.launch.supervisor import listen
 
     settings = read_settings()
@@ -68,6 +67,11 @@ def api(
     if descriptor is None:
         check_store(connect(settings))
     listener = listen(host, port) if descriptor is None else socket.socket(fileno=descriptor)
+    start_forkserver()  # First, so that it loads the engine while this process does.
+    import uvicorn
+
+    from twolocus.service.app import create_app
+
     # Java's HTTP client fails every POST against httptools.
     config = uvicorn.Config(
         create_app(settings),

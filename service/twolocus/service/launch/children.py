@@ -3,7 +3,7 @@
 import logging
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 # The child leads its own process group. A subshell waits on a pipe that only we hold open, and kills that
@@ -35,12 +35,13 @@ class Child:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def revive(self) -> None:
+    def revive(self, first: Callable[[], object] = object) -> None:
         if not self.alive and time.monotonic() - self._started > 1:
             log.warning(
                 "The %s process ended with status %s; starting another", self.name, self._process.returncode
             )
             self.stop(0)
+            first()
             self._start()
 
     def ask_to_stop(self) -> None:

@@ -2,26 +2,56 @@
 
 import asyncio
 import fcntl
+import re
 import shutil
+import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from twolocus.workers.errors import StartError
-from twolocus.workers.store.connection import DURABLE_SETTINGS
+from twolocus.workers.store.opening import DURABLE_SETTINGS
 
 INSTALL_SECONDS = 120
+SERVER_FILE = "server"
 
 
-def server_command(cache: Path, data: Path, socket: Path) -> list[str]:
+def server_command(server: str, data: Path, socket: Path) -> list[str]:
     options = DURABLE_SETTINGS | {"save": "", "port": "0", "unixsocketperm": "600", "loglevel": "warning"}
+    # The API has the log compacted, since it first makes sure that the disk has room for that.
+    options |= {"auto-aof-rewrite-percentage": "0"}
     options |= {"dir": str(data), "unixsocket": str(socket), "logfile": str(data / "redis.log")}
-    return [find_server(cache), *(word for name, value in options.items() for word in (f"--{name}", value))]
+    return [server, *(word for name, value in options.items() for word in (f"--{name}", value))]
 
 
-def find_server(cache: Path) -> str:
-    if on_path := shutil.which("valkey-server") or shutil.which("redis-server"):
-        return on_path
+def servers_for(data: Path, cache: Path) -> Iterator[str]:
+    """The servers to try in turn. Valkey and Redis cannot read each other's newer files, and say so as they start."""
+    last = (data / SERVER_FILE).read_text() if (data / SERVER_FILE).exists() else ""
+    found = map(shutil.which, (last, "valkey-server", "redis-server"))
+    # A server before version 7 would overlook this folder, and start empty.
+    oldest = 7 if (data / "appendonlydir").exists() else 0
+    yield from (server for server in dict.fromkeys(found) if server and _major_version(server) >= oldest)
+    yield installed_valkey(cache)
+
+
+def _major_version(server: str) -> int:
+    with suppress(OSError):
+        if found := re.search(rb"v=(\d+)", subprocess.run([server, "--version"], capture_output=True).stdout):
+            return int(found[1])
+    return -1
+
+
+def remove_unfinished_rewrites(data: Path) -> None:
+    """A server that is killed while it compacts its log leaves a copy of the data behind."""
+    for path in (*data.glob("temp-rewriteaof-*"), *data.glob("temp-*.rdb")):
+        path.unlink(missing_ok=True)
+
+
+def installed_valkey(cache: Path) -> str:
     prefix = cache / "valkey"
+    if (prefix / "complete").exists():
+        return str(prefix / "bin" / "valkey-server")
     try:
         prefix.mkdir(parents=True, exist_ok=True)
         with (cache / "valkey.lock").open("w") as lock:
@@ -32,7 +62,7 @@ def find_server(cache: Path) -> str:
                 (prefix / "complete").touch()
     except Exception as error:  # Rattler's errors share no base class.
         raise StartError(
-            f"There is no valkey-server or redis-server on PATH, and installing one failed ({error}). Install one "
+            f"No valkey-server or redis-server on PATH can serve, and installing one failed ({error}). Install one "
             "(apt install redis-server, or brew install valkey), or set TWOLOCUS_REDIS_URL."
         ) from None
     return str(prefix / "bin" / "valkey-server")

@@ -1,6 +1,7 @@
 """`twolocus serve`: the API, the workers and, unless one is given, Redis."""
 
 import fcntl
+import logging
 import os
 import re
 import signal
@@ -12,6 +13,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -20,17 +22,26 @@ from pydantic import SecretStr
 from redis import RedisError
 
 from twolocus.service.launch.children import Child
-from twolocus.service.launch.embedded_redis import server_command
+from twolocus.service.launch.embedded_redis import (
+    SERVER_FILE,
+    remove_unfinished_rewrites,
+    server_command,
+    servers_for,
+)
+from twolocus.service.scratch import socket_directory
 from twolocus.workers.errors import StartError
 from twolocus.workers.settings import Settings
-from twolocus.workers.store.connection import check_store, connect, redis_url
+from twolocus.workers.store import disk
+from twolocus.workers.store.connection import connect, redis_url
+from twolocus.workers.store.opening import check_store
 from twolocus.workers.store.tasks import TaskStore
 
 TWOLOCUS = [sys.executable, "-P", "-m", "twolocus.service"]
 WORKER = [*TWOLOCUS, "worker", "--bare"]
 READY = re.compile(r"Ready\. Try (\S+)/docs")
 URL_FILE = "redis-url"
-LONGEST_SOCKET_DIRECTORY = 60
+
+log = logging.getLogger(__name__)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -80,15 +91,15 @@ def serve(settings: Settings, host: str, port: int) -> None:
     stopping = _stop_signals()
     with ExitStack() as stack:
         stack.enter_context(_compiling())
-        children = []
+        server = None
         if settings.redis_url is None:
             settings, server = stack.enter_context(embedded_redis(settings))
-            children.append(server)
         redis = connect(settings)
         check_store(redis)
         listener = stack.enter_context(listen(host, port))
 
         environment = os.environ | {"TWOLOCUS_REDIS_URL": redis_url(settings)}
+        environment |= {"TWOLOCUS_STORE_DIR": str(settings.store_dir or "")}
         descriptor = listener.fileno()
         api = Child(
             "api",
@@ -98,17 +109,22 @@ def serve(settings: Settings, host: str, port: int) -> None:
         )
         worker = Child("worker", WORKER, environment)
         for child in (api, worker):
-            children.append(child)
             stack.callback(child.stop, 3)
         stack.callback(api.ask_to_stop)
         stack.callback(worker.ask_to_stop)
 
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         print(f"Starting on {url}.", flush=True)
-        tasks, ready = TaskStore(redis, settings), False
+        tasks, ready, was_full = TaskStore(redis, settings), False, False
         while not stopping.wait(0.2):
-            for child in children:
-                child.revive()
+            if server and (data := settings.store_dir):
+                server.revive(first=partial(_make_room, data))
+                disk.fill_reserve(data)
+            api.revive()
+            worker.revive()
+            if (is_full := disk.is_known_to_be_full(redis, settings)) and not was_full:
+                log.error("The store's disk is full. Jobs wait, and results can still be read and deleted")
+            was_full = is_full
             with suppress(RedisError):
                 if not ready and (ready := bool(tasks.worker_hosts())):
                     print(f"Ready. Try {url}/docs; Ctrl-C stops everything.", flush=True)
@@ -135,24 +151,44 @@ def temporary_service() -> Iterator[str]:
 def embedded_redis(settings: Settings) -> Iterator[tuple[Settings, Child]]:
     """Runs a server on the data directory, and gives settings that lead to it."""
     data = settings.data_dir.absolute()
-    short_enough = len(os.fsencode(tempfile.gettempdir())) < LONGEST_SOCKET_DIRECTORY
     with (
         _locked(data) as lock,
-        tempfile.TemporaryDirectory(prefix="twolocus-", dir=None if short_enough else "/tmp") as sockets,
+        tempfile.TemporaryDirectory(prefix="twolocus-", dir=socket_directory()) as sockets,
     ):
         path = Path(sockets) / "redis"
-        # The server holds the lock too, so a second one cannot start while it lives.
-        server = Child("redis", server_command(settings.cache_dir, data, path), os.environ, [lock])
+        settings = _leading_to(settings, f"unix://{quote(str(path))}")
+        _make_room(data)
+        server = _first_that_loads(settings, data, path, lock)
         try:
-            settings = _leading_to(settings, f"unix://{quote(str(path))}")
-            _wait_until_loaded(settings, server)
             TaskStore(connect(settings), settings).forget_workers()
             (data / URL_FILE).write_text(redis_url(settings))
-            yield settings, server
+            yield settings.model_copy(update={"store_dir": data}), server
         finally:
             (data / URL_FILE).unlink(missing_ok=True)
             server.ask_to_stop()
             server.stop(30)
+
+
+def _make_room(data: Path) -> None:
+    remove_unfinished_rewrites(data)
+    disk.spend_reserve(data)
+
+
+def _first_that_loads(settings: Settings, data: Path, socket_path: Path, lock: int) -> Child:
+    redis = connect(settings)
+    for program in servers_for(data, settings.cache_dir):
+        # The server holds the lock too, so a second one cannot start while it lives.
+        server = Child("redis", server_command(program, data, socket_path), os.environ, [lock])
+        while server.alive:
+            with suppress(RedisError):
+                redis.dbsize()
+                (data / SERVER_FILE).write_text(program)
+                return server
+            time.sleep(0.02)
+        server.stop(0)
+        if disk.free_bytes(data) < disk.FLOOR:
+            raise StartError(f"The disk of {data} is full, so the store cannot start. Free some space on it.")
+    raise StartError(f"No Redis or Valkey server could open the store. {data / 'redis.log'} says why.")
 
 
 @contextmanager
@@ -176,16 +212,6 @@ def reaching_store(settings: Settings, *, create: bool) -> Iterator[Any]:
 
 def _leading_to(settings: Settings, url: str) -> Settings:
     return settings.model_copy(update={"redis_url": SecretStr(url)})
-
-
-def _wait_until_loaded(settings: Settings, server: Child) -> None:
-    redis = connect(settings)
-    while server.alive:
-        with suppress(RedisError):
-            redis.dbsize()
-            return
-        time.sleep(0.02)
-    raise StartError(f"The embedded Redis server stopped. {settings.data_dir / 'redis.log'} says why.")
 
 
 @contextmanager

@@ -1,131 +1,93 @@
 """The routes of each analysis, made from its definition, and the catalogue of penetrance models."""
 
-import hashlib
-import logging
-from typing import Annotated, Any
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
-import msgspec
-from fastapi import APIRouter, Body, Header, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import create_model
+from redis import RedisError
 
 from twolocus.engine.analysis import Analysis
-from twolocus.engine.errors import InputError
 from twolocus.engine.models.mechanisms import catalogue, meaning
-from twolocus.engine.schema import JobRequest, ReplyModel
-from twolocus.service.artifacts import JobWithArtifacts
-from twolocus.service.backend import Backend, Datasets, Jobs, Shared
+from twolocus.engine.schema import ReplyModel
+from twolocus.service import errands
+from twolocus.service.backend import Calling, Shared
+from twolocus.service.bodies import described, json_body
+from twolocus.service.routes.artifacts import JobWithArtifacts
 from twolocus.service.routes.jobs import Wait, job_when_done
-from twolocus.service.routes.replies import LATEST, ReadId, json_response
-from twolocus.service.webhooks import is_allowed
-from twolocus.workers.errors import NotFoundError
-from twolocus.workers.packing import pack_stage
-from twolocus.workers.queue.broker import publish
-from twolocus.workers.store.datasets import DatasetStore
-from twolocus.workers.store.jobs import Idempotency, JobStore, NewJob
+from twolocus.service.routes.replies import IdempotencyKey, ReadId, json_response
+from twolocus.workers.store.idempotency import Idempotency
 
 AnyAnalysis = Analysis[Any, Any]
-IdempotencyKey = Annotated[
-    str | None,
-    Header(
-        alias="Idempotency-Key",
-        min_length=1,
-        max_length=255,
-        description="Makes retries safe: the same key and body give the same job.",
-    ),
-]
 
 models_router = APIRouter(tags=["analyses"])
-log = logging.getLogger(__name__)
 
 
 def analysis_router(analysis: AnyAnalysis) -> APIRouter:
     router = APIRouter(prefix=f"/v1/{analysis.route}", tags=["analyses"])
-    examples: Any = {title: {"summary": title, "value": body} for title, body in analysis.examples.items()}
-    body_type = Annotated[analysis.request_type, Body(openapi_examples=examples)]  # type: ignore[name-defined]
-    (_add_job_routes if analysis.is_job else _add_direct_route)(router, analysis, body_type)
+    post = partial(
+        router.post,
+        "",
+        description=analysis.description,
+        openapi_extra=described(analysis.request_type, analysis.examples),
+    )
+    if analysis.is_job:
+        job_name = analysis.result_type.__name__.replace("Result", "Job")
+        result_type: Any = analysis.result_type
+        job_model = create_model(job_name, __base__=JobWithArtifacts, result=(result_type | None, None))
+        post(name=f"create_{analysis.kind}", status_code=202, response_model=job_model)(_submitting(analysis))
+        router.get("/{id}", name=f"get_{analysis.kind}", response_model=job_model)(_getting(analysis))
+    else:
+        post(name=analysis.kind, response_model=analysis.result_type)(_answering(analysis))
     return router
 
 
-def _add_direct_route(router: APIRouter, analysis: AnyAnalysis, body_type: Any) -> None:
-    @router.post(
-        "", name=analysis.kind, description=analysis.description, response_model=analysis.result_type
-    )
-    def answer(body: body_type) -> Response:
-        result: Any = analysis.prepare(body, None)
-        return json_response(result.stamp(body).to_json())
+def _answering(analysis: AnyAnalysis) -> Any:
+    async def answer(request: Request, backend: Shared, caller: Calling) -> Response:
+        helpers = backend.helpers
+        async with json_body(request) as body:
+            errand = partial(errands.answer, analysis.kind, body)
+            return json_response(
+                await helpers.run(helpers.preparing, caller.owner, errand, is_long=body.is_long)
+            )
+
+    return answer
 
 
-def _add_job_routes(router: APIRouter, analysis: AnyAnalysis, body_type: Any) -> None:
-    result_type: Any = analysis.result_type
-    job_name = result_type.__name__.replace("Result", "Job")
-    job_model = create_model(job_name, __base__=JobWithArtifacts, result=(result_type | None, None))
-
+def _submitting(analysis: AnyAnalysis) -> Any:
     async def submit(
         request: Request,
-        body: body_type,
         backend: Shared,
-        jobs: Jobs,
-        datasets: Datasets,
+        caller: Calling,
         wait: Wait = 0,
         idempotency_key: IdempotencyKey = None,
     ) -> Response:
-        job_id = await run_in_threadpool(_submit, analysis, body, idempotency_key, backend, jobs, datasets)
-        return json_response(
-            await job_when_done(request, jobs, job_id, wait), 202, f"{router.prefix}/{job_id}"
-        )
+        helpers = backend.helpers
+        async with json_body(request) as body:
+            key = Idempotency.of("job", caller.owner, idempotency_key, f"{analysis.kind} {body.digest}")
 
-    async def get(request: Request, jobs: Jobs, job_id: ReadId, wait: Wait = 0) -> Response:
-        return json_response(await job_when_done(request, jobs, job_id, wait, analysis.kind))
+            async def accept(new_id: str) -> str:
+                errand = partial(errands.submit, analysis.kind, body, new_id, key)
+                return await helpers.run(helpers.preparing, caller.owner, errand, is_long=body.is_long)
 
-    name, description = analysis.kind, analysis.description
-    router.post(
-        "", name=f"create_{name}", description=description, status_code=202, response_model=job_model
-    )(submit)
-    router.get("/{id}", name=f"get_{name}", response_model=job_model)(get)
+            job_id = await backend.create(key, accept)
+        with suppress(RedisError):
+            await run_in_threadpool(backend.wake_workers)
+        reply = await job_when_done(request, job_id, wait)
+        reply.status_code = 202
+        reply.headers["Location"] = f"{caller.settings.root_path}/v1/{analysis.route}/{job_id}"
+        return reply
+
+    return submit
 
 
-def _submit(
-    analysis: AnyAnalysis,
-    body: JobRequest,
-    key: str | None,
-    backend: Backend,
-    jobs: JobStore,
-    datasets: DatasetStore,
-) -> str:
-    idempotency = None
-    if key:
-        as_sent = msgspec.json.encode(
-            [analysis.kind, body.model_dump(mode="json", exclude_unset=True)], order="sorted"
-        )
-        idempotency = Idempotency(key, hashlib.sha256(as_sent).hexdigest())
-        if earlier := jobs.repeated(idempotency):
-            return earlier
-    if body.webhook_url is not None and not is_allowed(body.webhook_url, backend.settings):
-        raise InputError(
-            "This target is not on the operator's allow-list, TWOLOCUS_WEBHOOK_TARGETS.", "/webhook_url"
-        )
-    if body.dataset_used() == LATEST:
-        body = body.model_copy(update={"dataset_id": datasets.newest_id()})
-    dataset_id = body.dataset_used()
-    try:
-        stage = analysis.prepare(body, None if dataset_id is None else datasets.open(dataset_id))
-    except NotFoundError as error:
-        raise InputError(str(error), "/dataset_id") from None
-    request = body.model_dump_json(exclude_none=True).encode()
-    job = NewJob(
-        analysis.kind,
-        body.labels,
-        dataset_id,
-        body.webhook_url,
-        request,
-        pack_stage(stage),
-        len(stage.schedule),
-    )
-    job_id, tasks = jobs.accept(job, idempotency)
-    publish(backend.celery, tasks)
-    log.info("Job accepted", extra={"job_id": job_id, "kind": analysis.kind})
-    return job_id
+def _getting(analysis: AnyAnalysis) -> Any:
+    async def get(request: Request, job_id: ReadId, wait: Wait = 0) -> Response:
+        return await job_when_done(request, job_id, wait, analysis.kind)
+
+    return get
 
 
 class ModelDescription(ReplyModel):

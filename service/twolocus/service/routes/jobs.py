@@ -2,18 +2,32 @@
 
 import asyncio
 import time
+from contextlib import suppress
+from functools import partial
 from typing import Annotated, Literal
 
+import anyio
 import msgspec
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
+from twolocus.engine.errors import InputError
+from twolocus.engine.registry import JOBS
 from twolocus.engine.schema import AnyObject, ReplyModel
-from twolocus.service.artifacts import JobWithArtifacts, list_artifacts, stored_result
-from twolocus.service.backend import Jobs
-from twolocus.service.routes.replies import LATEST, Cursor, ExactId, Limit, ReadId, json_response
-from twolocus.workers.errors import NotFoundError
-from twolocus.workers.store.jobs import JobStore, JobSummary
+from twolocus.service import errands
+from twolocus.service.backend import Backend, Calling, backend_of, caller_of
+from twolocus.service.caller import LATEST, Caller, of_kind
+from twolocus.service.routes.artifacts import JobWithArtifacts, list_artifacts
+from twolocus.service.routes.replies import (
+    Cursor,
+    ExactId,
+    Limit,
+    ReadId,
+    is_unchanged,
+    json_response,
+    tagged,
+)
+from twolocus.workers.store.jobs import JobSummary, StoredJob
 
 LONGEST_WAIT = 60
 
@@ -41,39 +55,67 @@ class JobPage(ReplyModel):
     next_cursor: str | None = None
 
 
-def find_job(jobs: JobStore, job_id: str, kind: str | None = None) -> JobSummary:
-    found = jobs.page(kind, None, [], None, 1)[0] if job_id == LATEST else [jobs.summary(job_id)]
-    if not found or kind not in (None, found[0].kind):
-        raise NotFoundError("There is no such job.")
-    return found[0]
+async def job_when_done(request: Request, job_id: str, wait: float, kind: str | None = None) -> Response:
+    """The job once it is done, the time is up, or the caller has gone."""
+    backend, caller = await backend_of(request), await caller_of(request)
+    if job_id == LATEST:
+        job_id = (await run_in_threadpool(caller.find_job, job_id, kind)).id
+    job = of_kind(await caller.jobs.read_async(backend.async_redis, job_id), kind)
+    request.state.job_id = job_id
+    if wait and not job.done:
+        job = await _ended(request, backend, caller, job_id, min(wait, LONGEST_WAIT))
+    if is_unchanged(request, headers := tagged(job.state)):
+        return Response(status_code=304, headers=headers)
+    if job.field("status") != "succeeded":
+        return json_response(job.summary.to_json(), headers=headers)
+    if not (body := backend.replies.get(headers["ETag"])):
+        if not job.field("artifacts"):
+            helpers = backend.helpers
+            job = await helpers.run(helpers.drawing, caller.owner, partial(errands.annotate, job_id))
+        body = await run_in_threadpool(_with_result, caller, job)
+        with suppress(ValueError):  # It is larger than the whole cache.
+            backend.replies[headers["ETag"]] = body
+    return json_response(body, headers=headers)
 
 
-async def job_when_done(
-    request: Request, jobs: JobStore, job_id: str, wait: float, kind: str | None = None
-) -> bytes:
-    """The job's JSON once it is done, the time is up, or the caller has gone."""
-    started = time.monotonic()
-    job = await run_in_threadpool(find_job, jobs, job_id, kind)
-    request.state.job_id = job.id
-    while not job.done and (waited := time.monotonic() - started) < min(wait, LONGEST_WAIT):
-        if await request.is_disconnected():
-            break
-        await asyncio.sleep(min(0.01 + waited / 20, 0.5, wait - waited))
-        job = await run_in_threadpool(jobs.summary, job.id)
-    if job.status != "succeeded":
-        return job.to_json()
-    return await run_in_threadpool(_with_result, jobs, job)
+async def _ended(
+    request: Request, backend: Backend, caller: Caller, job_id: str, seconds: float
+) -> StoredJob:
+    deadline, leaving = time.monotonic() + seconds, asyncio.create_task(_disconnection(request))
+    with backend.endings.alarm(job_id) as alarm:
+        leaving.add_done_callback(lambda _: alarm.set())
+        try:
+            while True:
+                alarm.clear()
+                job = await caller.jobs.read_async(backend.async_redis, job_id)
+                if job.done or leaving.done() or time.monotonic() >= deadline:
+                    return job
+                with anyio.move_on_after(deadline - time.monotonic()):
+                    await alarm.wait()
+        finally:
+            leaving.cancel()
 
 
-def _with_result(jobs: JobStore, job: JobSummary) -> bytes:
-    result = stored_result(jobs, job)
-    reply = JobWithArtifacts(**dict(job), artifacts=list_artifacts(job, result)).to_dict()
-    return msgspec.json.encode(reply | {"result": msgspec.Raw(result.to_json())})
+async def _disconnection(request: Request) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+
+
+def _with_result(caller: Caller, job: StoredJob) -> bytes:
+    """A result was valid when it was stored, so it is spliced in as it is."""
+    listed = msgspec.json.encode(
+        list_artifacts(caller.settings.root_path, job.id, job.field("artifacts").split())
+    )
+    finding = b'"summary":%b,' % msgspec.json.encode(job.field("finding")) if job.field("finding") else b""
+    fields = memoryview(caller.jobs.document(job, "result"))[1:]
+    return b"".join(
+        [job.summary.to_json()[:-1], b',"artifacts":', listed, b',"result":{', finding, fields, b"}"]
+    )
 
 
 @router.get("", response_model_exclude_none=True)
 def list_jobs(
-    jobs: Jobs,
+    caller: Calling,
     kind: Annotated[str | None, Query(max_length=100, description="Such as `penetrance_fit`.")] = None,
     status: Status | None = None,
     label: Annotated[
@@ -83,29 +125,33 @@ def list_jobs(
     cursor: Cursor = None,
 ) -> JobPage:
     """Your jobs, newest first and without their results."""
-    found, following = jobs.page(kind, status, label or [], cursor, limit)
+    if kind is not None and kind not in JOBS:
+        raise InputError(f"There is no such kind of job, only {', '.join(JOBS)}.", parameter="kind")
+    if not all(":" in each for each in label or ()):
+        raise InputError("Write a label as name:value.", parameter="label")
+    found, following = caller.jobs.page(kind, status, label or [], cursor, limit)
     return JobPage(jobs=found, next_cursor=following)
 
 
 @router.get("/{id}", response_model=Job)
-async def get_job(request: Request, jobs: Jobs, job_id: ReadId, wait: Wait = 0) -> Response:
-    return json_response(await job_when_done(request, jobs, job_id, wait))
+async def get_job(request: Request, job_id: ReadId, wait: Wait = 0) -> Response:
+    return await job_when_done(request, job_id, wait)
 
 
 @router.get("/{id}/request", response_model=AnyObject)
-def get_job_request(jobs: Jobs, job_id: ReadId) -> Response:
+def get_job_request(caller: Calling, job_id: ReadId) -> Response:
     """The request with its defaults and seed filled in. Posting it again gives the same result."""
-    return json_response(jobs.document(find_job(jobs, job_id), "request"))
+    return json_response(caller.jobs.document(caller.find_job(job_id), "request"))
 
 
 @router.post("/{id}/cancel", response_model=Job)
-async def cancel_job(request: Request, jobs: Jobs, job_id: ExactId) -> Response:
+async def cancel_job(request: Request, caller: Calling, job_id: ExactId) -> Response:
     """Stop a job. One that is already done stays as it is."""
-    await run_in_threadpool(jobs.cancel, job_id)
-    return json_response(await job_when_done(request, jobs, job_id, 0))
+    await run_in_threadpool(caller.jobs.cancel, job_id)
+    return await job_when_done(request, job_id, 0)
 
 
 @router.delete("/{id}", status_code=204)
-def delete_job(jobs: Jobs, job_id: ExactId) -> None:
+def delete_job(caller: Calling, job_id: ExactId) -> None:
     """Remove a job and its result for good, stopping it if it still runs."""
-    jobs.delete(job_id)
+    caller.jobs.delete(job_id)

@@ -1,10 +1,14 @@
 """Parameters and replies that several routes share."""
 
+import hashlib
+from importlib.metadata import version
 from typing import Annotated
 
-from fastapi import Path, Query, Response
+from fastapi import Header, Path, Query, Request, Response
 
-LATEST = "latest"
+from twolocus.service.caller import LATEST
+
+RELEASE = version("twolocus").encode()
 
 ReadId = Annotated[
     str, Path(alias="id", description="An id, or `latest` for your newest.", examples=[LATEST])
@@ -14,8 +18,30 @@ Limit = Annotated[int, Query(ge=1, le=500, description="The most entries on a pa
 Cursor = Annotated[
     str | None, Query(pattern="^[0-9]{1,16}$", description="The `next_cursor` of the page before.")
 ]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        min_length=1,
+        max_length=255,
+        description="Makes retries safe: the same key and body give the same job or dataset.",
+    ),
+]
 
 
-def json_response(body: bytes, status: int = 200, location: str | None = None) -> Response:
+def json_response(body: bytes, status: int = 200, headers: dict[str, str] | None = None) -> Response:
     """For JSON that comes from the store, and need not be parsed only to be written again."""
-    return Response(body, status, {"Location": location} if location else None, "application/json")
+    return Response(body, status, headers, "application/json")
+
+
+def tagged(state: bytes) -> dict[str, str]:
+    """The headers of a reply whose every change shows in `state`."""
+    return {
+        "ETag": f'"{hashlib.sha256(state + RELEASE).hexdigest()[:24]}"',
+        "Cache-Control": "private, no-cache",
+    }
+
+
+def is_unchanged(request: Request, headers: dict[str, str]) -> bool:
+    known = request.headers.get("if-none-match", "")
+    return request.method == "GET" and (known == "*" or headers["ETag"] in known)

@@ -11,7 +11,8 @@ from twolocus.engine.versions import Versions, versions
 from twolocus.service import metrics
 from twolocus.service.backend import Shared
 from twolocus.workers.errors import RefusalError
-from twolocus.workers.store.connection import FORMAT, store_usage
+from twolocus.workers.store.opening import FORMAT
+from twolocus.workers.store.space import Room, require_disk
 
 router = APIRouter(tags=["service"])
 
@@ -42,7 +43,8 @@ class ServiceInfo(ReplyModel):
 def get_service_info(backend: Shared) -> ServiceInfo:
     stated = {name.lower(): value for name, value in vars(limits).items() if name.isupper()}
     stated["unfinished_jobs"] = backend.settings.max_unfinished_jobs
-    stated["store_bytes"] = store_usage(backend.redis, backend.settings)[1]
+    room = Room.of(backend.redis, backend.settings)
+    stated |= {"store_bytes": room.store, "store_bytes_per_key": room.key}
     return ServiceInfo(
         name="twolocus",
         versions=versions(),
@@ -61,7 +63,8 @@ async def get_health() -> Health:
 
 @router.get("/readyz")
 def get_readiness(backend: Shared) -> Health:
-    """200 once a job could run: the store answers, and a worker is ready."""
+    """200 once a job could run: the store answers, its disk has room, and a worker is ready."""
+    require_disk(backend.redis, backend.settings)
     if not backend.tasks.worker_hosts():
         raise NotReadyError("No worker is ready yet. Jobs are accepted, and will wait for one.")
     return Health(status="ready")

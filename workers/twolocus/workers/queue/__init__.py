@@ -1,1 +1,1 @@
-"""Celery carries tasks to the workers; the store decides what is still to do."""
+"""Celery wakes the workers; the store decides what is still to do, and whose turn it is."""

@@ -1,7 +1,6 @@
-"""Running one task under a lease."""
+"""Claiming tasks and running them, in one process of a worker."""
 
 import logging
-import threading
 import time
 from contextlib import suppress
 
@@ -11,24 +10,27 @@ from redis import RedisError
 from twolocus.engine.registry import JOBS
 from twolocus.engine.schema import JobRequest
 from twolocus.engine.stages import Stage
-from twolocus.workers.errors import REFUSALS, Problem, problem_of
-from twolocus.workers.packing import pack, pack_stage, unpack_part, unpack_stage
-from twolocus.workers.queue.broker import publish
-from twolocus.workers.queue.periodic import repeat
+from twolocus.workers.errors import REFUSALS, DiskFullError, Problem, problem_of
+from twolocus.workers.packing import pack, unpack_part, unpack_stage
+from twolocus.workers.queue.broker import wake
+from twolocus.workers.queue.watch import watched
 from twolocus.workers.settings import Settings
 from twolocus.workers.store.connection import connect
 from twolocus.workers.store.datasets import DatasetStore
-from twolocus.workers.store.tasks import BROKER_LIST, Lease, LeaseLostError, TaskStore
+from twolocus.workers.store.tasks import BROKER_LIST, Lease, LeaseLostError, Seat, TaskStore
 
 STARVED_SECONDS = 10
-SHORT_TURN_SECONDS = 0.1
+TURN_SECONDS, SMALL_TURN_SECONDS = 0.1, 0.7
+"""A job keeps its process until it has had this long. In the seat for small jobs it gets time to finish."""
+SHIFT_SECONDS = 1
+"""Celery gets its process back after this long, so that it can shut down."""
 
 log = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, settings: Settings, celery: Celery) -> None:
-        self._settings, self._celery = settings, celery
+    def __init__(self, settings: Settings, celery: Celery, seat: Seat) -> None:
+        self._settings, self._celery, self.seat = settings, celery, seat
         self._redis = connect(settings)
         self.tasks = TaskStore(self._redis, settings)
         self._busy = False
@@ -42,54 +44,45 @@ class Runner:
             self._starved_since = since or now
         return now - (self._starved_since or now) > STARVED_SECONDS
 
-    def run(self, task: str) -> None:
+    def work(self) -> None:
         self._busy, self._starved_since = True, None
-        started = time.monotonic()
         try:
-            following = self._run_if_claimed(task)
-            while len(following) == 1 and self._may_skip_queue(following[0], time.monotonic() - started):
-                following = self._run_if_claimed(following[0].decode())
-            publish(self._celery, following)
-        except LeaseLostError:
-            pass
+            self._work_one_shift()
         except RedisError as error:
-            log.warning("Redis is away, so the sweeper will hand this task out again: %s", error)
+            log.warning("Redis is away, so the sweeper will hand the work out again: %s", error)
         finally:
             self._busy, self._starved_since = False, None
 
-    def _may_skip_queue(self, task: bytes, seconds: float) -> bool:
-        """A job waits for no other if it needs only combining, or its turn has been short, or none is waiting."""
-        # Chained tasks share one time limit, so they take only a sliver of it.
-        has_time = seconds < self._settings.chunk_seconds / 100
-        return task.endswith(b":combine") or (
-            has_time and (seconds < SHORT_TURN_SECONDS or not self._redis.llen(BROKER_LIST))
-        )
+    def _work_one_shift(self) -> None:
+        turn_ends, shift_ends = 0.0, time.monotonic() + SHIFT_SECONDS
+        last: Lease | None = None
+        while (now := time.monotonic()) < max(shift_ends, turn_ends):
+            lease, calls = self.tasks.claim(self.seat, last, in_turn=now < turn_ends)
+            if lease is None:
+                return
+            wake(self._celery, calls)
+            if now < shift_ends and (last is None or last.job_id != lease.job_id):
+                turn_ends = now + (SMALL_TURN_SECONDS if lease.has_small_seat else TURN_SECONDS)
+            # On a full disk the lease runs out, and the step is run again once there is room.
+            with suppress(LeaseLostError, DiskFullError), watched(self.tasks, lease, self._settings):
+                self._attempt(last := lease)
+        wake(self._celery, self.tasks.calls())
 
-    def _run_if_claimed(self, task: str) -> list[bytes]:
-        lease, following = self.tasks.claim(task)
-        if lease is None:
-            return following
-        renewing = self._keep_renewing(lease)
+    def _attempt(self, lease: Lease) -> None:
         try:
-            return self._step(lease)
-        except LeaseLostError:
+            self._step(lease)
+        except (LeaseLostError, DiskFullError):
             raise
-        except RedisError:
-            return self.tasks.release(lease)
+        except RedisError as error:
+            # A pipeline's message would quote the command, and with it the data.
+            cause = f"{type(error).__name__}: {str(error).rpartition('caused error: ')[2][:300]}"
+            log.warning("Redis failed a step: %s", cause, extra={"job_id": lease.job_id})
+            detail = f"Redis failed one step of this job three times, with {cause}"
+            self.tasks.try_again(lease, Problem.of(500, "store_error", detail))
         except Exception as error:
-            return self.tasks.fail(lease, _problem(error, lease))
-        finally:
-            renewing.set()
+            self.tasks.fail(lease, _problem(error, lease))
 
-    def _keep_renewing(self, lease: Lease) -> threading.Event:
-        def renew() -> None:
-            # A lost lease needs no action here: the store will turn the task's result away.
-            with suppress(LeaseLostError):
-                self.tasks.renew(lease)
-
-        return repeat(renew, self._settings.lease_seconds / 5)
-
-    def _step(self, lease: Lease) -> list[bytes]:
+    def _step(self, lease: Lease) -> None:
         analysis = JOBS[lease.kind]
         if lease.step == "prepare":
             request, datasets, dataset_id = self._inputs(lease)
@@ -101,18 +94,18 @@ class Runner:
             stage = self._stage(lease)
             return self.tasks.store_part(lease, pack(stage.run(stage.schedule[int(lease.step)])))
         if isinstance(outcome, Stage):
-            return self.tasks.next_stage(lease, pack_stage(outcome), len(outcome.schedule))
+            return self.tasks.next_stage(lease, outcome)
         request, datasets, dataset_id = self._inputs(lease)
-        result = outcome.stamp(request, dataset_id and datasets.summary(dataset_id).content_hash).to_json()
-        following = self.tasks.succeed(lease, result, keep_parts=analysis.keeps_parts)
-        log.info("Job succeeded", extra={"job_id": lease.job_id})
-        return following
+        result = outcome.stamp(request, dataset_id and datasets.summary(dataset_id).content_hash)
+        artifacts = result.presentation().artifacts()
+        self.tasks.succeed(lease, result.to_json(), artifacts, keep_parts=analysis.keeps_parts)
+        return log.info("Job succeeded", extra={"job_id": lease.job_id})
 
     def _stage(self, lease: Lease) -> Stage:
         """A stage can hold a whole dataset, and the next task is most often of the same one."""
         if self._last_stage is None or self._last_stage[0] != lease.stage:
             packed = self.tasks.plan(lease)
-            self.tasks.renew(lease)  # Proves that the job had not moved on to another stage.
+            self.tasks.require_held(lease)  # Otherwise the plan might be that of a later stage.
             self._last_stage = lease.stage, unpack_stage(packed)
         return self._last_stage[1]
 
@@ -128,6 +121,8 @@ class Runner:
 def _problem(error: Exception, lease: Lease) -> Problem:
     if isinstance(error, REFUSALS):
         return problem_of(error)
+    if isinstance(error, MemoryError):
+        return Problem.of(500, "worker_died", "One step of this job needs more memory than its worker has.")
     log.error("Job failed", exc_info=error, extra={"job_id": lease.job_id})
     detail = f"The analysis stopped with {type(error).__name__}: {str(error)[:300]}"
     return Problem.of(500, "engine_error", f"{detail} This is a fault in twolocus, not in your request.")

@@ -1,20 +1,23 @@
-"""The Celery worker. Each of its pool processes imports this module afresh."""
+"""The Celery worker."""
 
 import logging
 import os
 import signal
+import socket
+from contextlib import suppress
 from functools import cache
-from typing import TYPE_CHECKING
 
+from billiard.process import current_process
 from celery import signals
+from redis import RedisError
 
+from twolocus.workers.kernels import are_compiled, load_kernels
 from twolocus.workers.logs import configure_logs
-from twolocus.workers.queue.broker import RUN_TASK, create_celery, publish
+from twolocus.workers.queue.broker import FORKS, WORK, create_celery, wake
 from twolocus.workers.queue.periodic import repeat
+from twolocus.workers.queue.runner import Runner
 from twolocus.workers.settings import Settings
-
-if TYPE_CHECKING:
-    from twolocus.workers.queue.runner import Runner
+from twolocus.workers.store.tasks import Seat
 
 log = logging.getLogger(__name__)
 settings = Settings()
@@ -22,20 +25,22 @@ celery = create_celery(settings)
 
 
 @cache
-def _runner() -> "Runner":
-    # Imported here, so that Celery's main process is spared the engine's time and memory.
-    from twolocus.workers.kernels import are_compiled, load_kernels
-    from twolocus.workers.queue.runner import Runner
-
+def _load() -> None:
     # Otherwise each kernel is compiled when a job first needs it, unless the supervisor gets there first.
     if are_compiled():
         load_kernels()
-    return Runner(settings, celery)
 
 
-@celery.task(name=RUN_TASK)
-def run(task: str) -> None:
-    _runner().run(task)
+@cache
+def _runner() -> Runner:
+    _load()
+    index = current_process().index  # type: ignore[attr-defined]
+    return Runner(settings, celery, Seat(socket.gethostname(), os.getppid(), index))
+
+
+@celery.task(name=WORK)
+def work() -> None:
+    _runner().work()
 
 
 @signals.setup_logging.connect
@@ -46,25 +51,30 @@ def _set_up_logs(**_: object) -> None:
 @signals.worker_process_init.connect
 def _get_ready(**_: object) -> None:
     configure_logs(settings)
-    main_process = os.getppid()
     try:
-        tasks = _runner().tasks
+        runner = _runner()
     except Exception:
         # Celery would log this and keep a process that can never run a task.
         log.exception("A worker process could not start")
         os._exit(1)
 
     def announce_and_sweep() -> None:
-        tasks.announce()
-        publish(celery, tasks.sweep())
-        if _runner().is_starved():
+        runner.tasks.announce(runner.seat)
+        wake(celery, runner.tasks.sweep())
+        if runner.is_starved():
             log.error("Celery has stopped handing out tasks, so this worker ends to be started afresh")
-            os.kill(main_process, signal.SIGKILL)
+            os.kill(runner.seat.worker, signal.SIGKILL)
             os._exit(1)
 
+    with suppress(RedisError):
+        runner.tasks.take_seat(runner.seat)
+        announce_and_sweep()
     repeat(announce_and_sweep, min(1, settings.lease_seconds / 5))
 
 
 def main() -> None:
+    if FORKS:
+        _load()
     quiet = ["--without-mingle", "--without-gossip", "--without-heartbeat"]
-    celery.start(["--quiet", "worker", f"--concurrency={settings.processes}", *quiet])
+    # The further process is for small jobs, while all the others are busy.
+    celery.start(["--quiet", "worker", f"--concurrency={settings.processes + 1}", *quiet])

@@ -4,45 +4,48 @@ import json
 import os
 import zipfile
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-from twolocus.engine.data.description import DatasetSummary
-from twolocus.workers.errors import StartError
+from twolocus.workers.errors import RefusalError, StartError
 from twolocus.workers.settings import Settings
-from twolocus.workers.store.connection import FORMAT, key
-from twolocus.workers.store.datasets import UPLOADED, DatasetStore
-from twolocus.workers.store.jobs import SCRIPT
+from twolocus.workers.store.connection import key
+from twolocus.workers.store.datasets import DatasetStore
+from twolocus.workers.store.disk import UNLIMITED
+from twolocus.workers.store.opening import FORMAT, dataset_ids, job_ids
+from twolocus.workers.store.script import operate
+from twolocus.workers.store.space import require_room
 
 DOCUMENTS = ("request", "result")
 
 
 def write_backup(redis: Any, path: Path) -> tuple[int, int]:
-    """The numbers of jobs and of datasets written."""
+    """The numbers of jobs and of datasets written. The file appears only once it is whole."""
+    partial = path.with_name(f".{path.name}.partial")
     try:
-        stream = os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
+        if path.exists():
+            raise StartError(f"{path} exists already. Choose another name.")
+        try:
+            with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as stream:
+                counts = _save(redis, stream)
+                stream.flush()
+                os.fsync(stream)
+            partial.rename(path)
+        finally:
+            partial.unlink(missing_ok=True)
     except OSError as error:
         raise StartError(f"Cannot write {path}: {error.strerror}.") from None
-    with stream:
-        with zipfile.ZipFile(stream, "w") as archive:
-            # Jobs first, so that every dataset an unfinished one needs is still there afterwards.
-            found = {
-                name.decode().split(":")[2] for name in redis.scan_iter(key("job", "*", "request"), 1000)
-            }
-            numbers = {job_id: _save_job(redis, archive, job_id) for job_id in found}
-            jobs = sorted(filter(numbers.get, numbers), key=numbers.__getitem__)
-            datasets = [
-                i
-                for i in map(bytes.decode, redis.zrange(UPLOADED, 0, -1))
-                if _save_dataset(redis, archive, i)
-            ]
-            # Written last, so a backup that was cut short cannot pass for a whole one.
-            archive.writestr(
-                "manifest.json", json.dumps({"format": FORMAT, "jobs": jobs, "datasets": datasets})
-            )
-        stream.flush()
-        os.fsync(stream)
+    return counts
+
+
+def _save(redis: Any, stream: IO[bytes]) -> tuple[int, int]:
+    with zipfile.ZipFile(stream, "w") as archive:
+        # Jobs first, so that every dataset an unfinished one needs is still there afterwards.
+        numbers = {job_id: _save_job(redis, archive, job_id) for job_id in job_ids(redis)}
+        jobs = sorted(filter(numbers.get, numbers), key=numbers.__getitem__)
+        datasets = [i for i in dataset_ids(redis) if _save_dataset(redis, archive, i)]
+        archive.writestr("manifest.json", json.dumps({"format": FORMAT, "jobs": jobs, "datasets": datasets}))
     return len(jobs), len(datasets)
 
 
@@ -91,7 +94,7 @@ def read_backup(redis: Any, settings: Settings, path: Path) -> tuple[int, int]:
             raise zipfile.BadZipFile(f"{damaged} is damaged")
     except (zipfile.BadZipFile, KeyError, ValueError, OSError, zlib.error) as error:
         raise StartError(f"{path} is not a whole twolocus backup: {error}") from None
-    if manifest.get("format") != FORMAT:
+    if manifest.get("format") not in range(1, FORMAT + 1):
         raise StartError(f"{path} has format {manifest.get('format')}, and this release reads {FORMAT}.")
     members = defaultdict(list)
     for member in archive.namelist():
@@ -100,20 +103,40 @@ def read_backup(redis: Any, settings: Settings, path: Path) -> tuple[int, int]:
 
     with archive:
         datasets = [i for i in manifest["datasets"] if not redis.exists(key("dataset", i))]
+        jobs = [i for i in manifest["jobs"] if not redis.exists(key("job", i))]
+        _require_room(
+            redis, settings, archive, {f"datasets/{i}" for i in datasets} | {f"jobs/{i}" for i in jobs}
+        )
         for folder in (f"datasets/{dataset_id}" for dataset_id in datasets):
             record = json.loads(archive.read(f"{folder}.json"))
+            if "idempotency" in record and redis.exists(record["idempotency"]):
+                del record["idempotency"]
             blocks = ((name, archive.read(f"{folder}/{name}")) for name in members[folder])
-            DatasetStore(redis, settings, record["owner"]).write(
-                DatasetSummary.model_validate_json(record["summary"]), blocks
-            )
-        jobs = [i for i in manifest["jobs"] if not redis.exists(key("job", i))]
-        script = redis.register_script(SCRIPT)
+            DatasetStore(redis, settings, record["owner"]).write(record, blocks)
         for job_id in jobs:
             for index in members[f"jobs/{job_id}/kept"]:
                 redis.hset(key("job", job_id, "kept"), index, archive.read(f"jobs/{job_id}/kept/{index}"))
             writing = redis.pipeline()
             for name in members[f"jobs/{job_id}"]:
                 writing.set(key("job", job_id, name), archive.read(f"jobs/{job_id}/{name}"))
-            script(args=["restore", job_id, archive.read(f"jobs/{job_id}.json")], client=writing)
-            writing.execute()
+            operate(writing, "restore", job_id, archive.read(f"jobs/{job_id}.json")).execute()
     return len(jobs), len(datasets)
+
+
+def _require_room(redis: Any, settings: Settings, archive: zipfile.ZipFile, folders: set[str]) -> None:
+    """Before anything is written, so that a refusal leaves the store as it was."""
+    sizes, shares = Counter[str](), Counter[str]()
+    for member in archive.infolist():
+        sizes["/".join(member.filename.removesuffix(".json").split("/")[:2])] += member.file_size
+    for folder in folders:
+        record = json.loads(archive.read(f"{folder}.json"))
+        shares[record["owner"]] += max(sizes[folder], int(record.get("stored_bytes", 0)))
+    try:
+        if shares:
+            require_room(
+                redis, settings.model_copy(update={"max_size_per_key": UNLIMITED}), "", shares.total()
+            )
+        for owner, size in shares.items():
+            require_room(redis, settings, owner, size)
+    except RefusalError as error:
+        raise StartError(f"Nothing was restored. {error}") from None

@@ -1,68 +1,75 @@
 """Datasets in Redis: a small record, and compressed blocks of columns that load one at a time."""
 
-import secrets
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
 import zstandard
 
 from twolocus.engine.data.description import DatasetSummary
-from twolocus.workers.errors import ConflictError, NotFoundError
+from twolocus.engine.data.example import EXAMPLE_ID, example_dataset
+from twolocus.workers.errors import ConflictError, NotFoundError, StoreUnavailableError
 from twolocus.workers.settings import Settings
+from twolocus.workers.store import disk
 from twolocus.workers.store.blocks import PackedDataset, StoredDataset
-from twolocus.workers.store.connection import key, require_room
-
-UPLOADED = key("uploaded")
-UNFINISHED_UPLOAD_SECONDS = 3600
-
-DELETE_IF_UNUSED = """
-local users = redis.call('SCARD', KEYS[3])
-if users == 0 then
-  redis.call('UNLINK', KEYS[1], KEYS[2])
-  redis.call('ZREM', KEYS[4], ARGV[1])
-  redis.call('ZREM', KEYS[5], ARGV[1])
-end
-return users
-"""
+from twolocus.workers.store.connection import key
+from twolocus.workers.store.idempotency import Idempotency
+from twolocus.workers.store.script import operate
+from twolocus.workers.store.space import Room, require_room, require_storable
 
 
 class DatasetStore:
-    """The datasets of one owner. Those of another do not exist here."""
+    """The datasets of one owner, and the example. Those of another owner do not exist here."""
 
     def __init__(self, redis: Any, settings: Settings, owner: str) -> None:
         self._redis, self._settings, self._owner = redis, settings, owner
 
     def require_room(self, size: int = 0) -> None:
-        require_room(self._redis, self._settings, size)
+        require_room(self._redis, self._settings, self._owner, size)
 
-    def add(self, dataset: PackedDataset) -> str:
+    def add(self, dataset_id: str, dataset: PackedDataset, idempotency: Idempotency | None) -> str:
+        """Store a dataset for good, and give its id or that of its double."""
         self.require_room(sum(map(len, dataset.blocks.values())))
-        summary = DatasetSummary(
-            id=secrets.token_hex(12), created_at=datetime.now(UTC), **dict(dataset.overview)
-        )
-        self.write(summary, dataset.blocks.items())
-        return summary.id
+        require_storable(self._redis, *dataset.blocks.values())
+        summary = dataset.overview.to_dict() | {"id": dataset_id, "created_at": datetime.now(UTC).isoformat()}
+        record = {"summary": json.dumps(summary)} | (idempotency.fields if idempotency else {})
+        stored_as = self.write(record, dataset.blocks.items())
+        return (idempotency and idempotency.earlier(self._redis)) or stored_as
 
-    def write(self, summary: DatasetSummary, named_blocks: Iterable[tuple[str, bytes]]) -> None:
-        blocks = key("dataset", summary.id, "blocks")
-        # Block by block, so Redis stays free for others. If we die meanwhile, the blocks expire.
+    def write(self, record: Mapping[str, str], named_blocks: Iterable[tuple[str, bytes]]) -> str:
+        summary, count, size = _summary(record["summary"], 0), 0, 0
+        # Block by block, so Redis stays free for others.
         for name, block in named_blocks:
-            self._redis.pipeline().hset(blocks, name, block).expire(
-                blocks, UNFINISHED_UPLOAD_SECONDS
-            ).execute()
-
-        record = {"owner": self._owner, "summary": summary.to_json()}
-        number = round(1e6 * summary.created_at.timestamp())
-        commit = self._redis.pipeline().persist(blocks).hset(key("dataset", summary.id), mapping=record)
-        commit.zadd(UPLOADED, {summary.id: summary.created_at.timestamp()})
-        commit.zadd(key("datasets", self._owner), {summary.id: number}).execute()
+            writing = self._redis.pipeline().hset(key("dataset", summary.id, "blocks"), name, block)
+            operate(writing, "hold_blocks", summary.id).execute()
+            count, size = count + 1, size + len(block)
+        fields = {name: value for name, value in record.items() if not name.endswith("_bytes")}
+        room, number = Room.of(self._redis, self._settings), round(1e6 * summary.created_at.timestamp())
+        fields["owner"] = self._owner
+        match operate(
+            self._redis, "commit_dataset", summary.id, json.dumps(fields), count, number, room.to_json()
+        ):
+            case [b"accepted" | b"exists", stored_as]:
+                return str(stored_as.decode())
+            case [limit, held]:
+                raise room.refusal(limit, held - size * (limit != b"key"), size)
+            case _:
+                raise StoreUnavailableError(
+                    "The store was away for too long during this upload. Send it again."
+                )
 
     def summary(self, dataset_id: str) -> DatasetSummary:
+        if dataset_id == EXAMPLE_ID:
+            since = datetime.fromtimestamp(0, UTC)
+            return DatasetSummary(
+                id=dataset_id, created_at=since, stored_bytes=0, **dict(_example().overview)
+            )
         record = self._redis.hgetall(key("dataset", dataset_id)) if dataset_id.isalnum() else {}
         if record.get(b"owner") != self._owner.encode():
             raise NotFoundError("There is no such dataset.")
-        return DatasetSummary.model_validate_json(record[b"summary"])
+        return _summary(record[b"summary"], record[b"stored_bytes"])
 
     def description(self, dataset_id: str) -> bytes:
         """The JSON of a `DatasetDescription`, which can be megabytes and so is never parsed here."""
@@ -79,8 +86,8 @@ class DatasetStore:
         found = self._redis.zrevrangebyscore(index, newest, "-inf", 0, limit + 1, withscores=True)
         pipeline = self._redis.pipeline(transaction=False)
         for dataset_id, _ in found[:limit]:
-            pipeline.hget(key("dataset", dataset_id.decode()), "summary")
-        summaries = [DatasetSummary.model_validate_json(summary) for summary in pipeline.execute() if summary]
+            pipeline.hmget(key("dataset", dataset_id.decode()), "summary", "stored_bytes")
+        summaries = [_summary(summary, size) for summary, size in pipeline.execute() if summary]
         return summaries, f"{found[limit - 1][1]:.0f}" if len(found) > limit else None
 
     def newest_id(self) -> str:
@@ -88,12 +95,24 @@ class DatasetStore:
         return next((newest.id for newest in self.page(None, 1)[0]), "")
 
     def delete(self, dataset_id: str) -> None:
-        record = key("dataset", self.summary(dataset_id).id)
-        keys = (record, f"{record}:blocks", f"{record}:users", key("datasets", self._owner), UPLOADED)
-        if users := self._redis.eval(DELETE_IF_UNUSED, len(keys), *keys, dataset_id):
+        if self.summary(dataset_id).id == EXAMPLE_ID:
+            raise ConflictError("The example is part of the service, and takes no room.")
+        disk.spend_reserve(disk.store_directory(self._redis, self._settings))
+        if users := operate(self._redis, "delete_dataset", dataset_id):
             raise ConflictError(f"Unfinished jobs use this dataset ({users}). Wait for them or cancel them.")
 
     def _block(self, dataset_id: str, name: str) -> bytes:
+        if dataset_id == EXAMPLE_ID:
+            return _example().blocks[name]
         if (block := self._redis.hget(key("dataset", dataset_id, "blocks"), name)) is None:
             raise NotFoundError("There is no such dataset.")
         return bytes(block)
+
+
+def _summary(stored: str | bytes, size: int) -> DatasetSummary:
+    return DatasetSummary.model_validate(json.loads(stored) | {"stored_bytes": size})
+
+
+@cache
+def _example() -> PackedDataset:
+    return PackedDataset.of(example_dataset())

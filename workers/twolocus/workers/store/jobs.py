@@ -1,24 +1,28 @@
 """Jobs as their owners see them. The record in Redis is the truth; `jobs.lua` makes every change."""
 
-import hashlib
 import json
-import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import zstandard
 
 from twolocus.engine.errors import InputError
-from twolocus.engine.schema import ReplyModel
+from twolocus.engine.schema import JobRequest, ReplyModel
+from twolocus.engine.stages import Stage
 from twolocus.engine.versions import versions
 from twolocus.workers.errors import NotFoundError, Problem, TooManyJobsError
+from twolocus.workers.packing import PackedStage, pack_stage
 from twolocus.workers.settings import Settings
-from twolocus.workers.store.connection import key, require_room
+from twolocus.workers.store import disk
+from twolocus.workers.store.connection import key
+from twolocus.workers.store.idempotency import Idempotency
+from twolocus.workers.store.script import operate
+from twolocus.workers.store.space import Room, require_storable
 
-SCRIPT = Path(__file__).with_suffix(".lua").read_text()
+CHANGING = b"status", b"completed", b"total", b"stored_bytes", b"webhook_status"
 
 
 class Progress(ReplyModel):
@@ -37,6 +41,8 @@ class JobSummary(ReplyModel):
     progress: Progress
     labels: dict[str, str]
     dataset_id: str | None = None
+    stored_bytes: int
+    """What it counts against your quota. For an unfinished simulation this includes the data still to come."""
     created_at: datetime
     started_at: datetime | None = None
     finished_at: datetime | None = None
@@ -46,23 +52,37 @@ class JobSummary(ReplyModel):
 
 
 @dataclass(frozen=True)
-class Idempotency:
-    key: str
-    body_hash: str
+class StoredJob:
+    """A job's record, parsed only as far as it is used."""
 
-    def stored_at(self, owner: str) -> str:
-        return key("idempotency", owner, hashlib.sha256(self.key.encode()).hexdigest())
+    id: str
+    record: dict[bytes, bytes]
 
+    @cached_property
+    def summary(self) -> JobSummary:
+        record = {name.decode(): value.decode() for name, value in self.record.items()}
+        times = {
+            name: datetime.fromtimestamp(int(value) / 1000, UTC)
+            for name, value in record.items()
+            if name.endswith("_at")
+        }
+        parsed = {name: json.loads(record[name]) for name in ("labels", "error") if name in record}
+        return JobSummary.model_validate(
+            record | times | parsed | {"id": self.id, "done": self.done, "progress": record}
+        )
 
-@dataclass(frozen=True)
-class NewJob:
-    kind: str
-    labels: dict[str, str]
-    dataset_id: str | None
-    webhook_url: str | None
-    request: bytes
-    plan: bytes
-    chunk_count: int
+    @property
+    def done(self) -> bool:
+        return b"finished_at" in self.record
+
+    @property
+    def state(self) -> bytes:
+        """This changes whenever the summary does."""
+        return b" ".join([self.id.encode(), *(self.record.get(name, b"") for name in CHANGING)])
+
+    def field(self, name: str) -> str:
+        """Empty if the record lacks it."""
+        return self.record.get(name.encode(), b"").decode()
 
 
 class JobStore:
@@ -70,60 +90,74 @@ class JobStore:
 
     def __init__(self, redis: Any, settings: Settings, owner: str) -> None:
         self._redis, self._settings, self._owner = redis, settings, owner
-        self._script = redis.register_script(SCRIPT)
 
-    def repeated(self, idempotency: Idempotency) -> str | None:
-        """The job that this key already started."""
-        if (found := self._redis.get(idempotency.stored_at(self._owner))) is None:
-            return None
-        if self._redis.hget(key("job", found.decode()), "body_hash") != idempotency.body_hash.encode():
-            raise InputError("This Idempotency-Key was already used with another request.")
-        return str(found.decode())
-
-    def accept(self, job: NewJob, idempotency: Idempotency | None) -> tuple[str, list[bytes]]:
-        """Store a job for good. Returns its id and the tasks to publish."""
-        request = zstandard.compress(job.request)
-        require_room(self._redis, self._settings, len(request) + len(job.plan))
+    def accept(
+        self,
+        job_id: str,
+        kind: str,
+        request: JobRequest,
+        stage: Stage | None,
+        idempotency: Idempotency | None,
+    ) -> str:
+        """Store a job for good, and give its id or that of its double. Without a stage, a worker prepares it."""
+        labels = [f"{name}:{value}" for name, value in request.labels.items()]
         fields = {
             "owner": self._owner,
-            "kind": job.kind,
+            "kind": kind,
             "engine": versions().engine,
-            "labels": json.dumps(job.labels),
+            "labels": json.dumps(request.labels),
+            "indexes": json.dumps(self._indexes(kind, None, labels)),
         }
-        if job.dataset_id:
-            fields["dataset_id"] = job.dataset_id
+        if dataset_id := request.dataset_used():
+            fields["dataset_id"] = dataset_id
         if idempotency:
-            fields |= {"idempotency": idempotency.stored_at(self._owner), "body_hash": idempotency.body_hash}
-        if job.webhook_url:
-            fields |= {"webhook_url": job.webhook_url, "webhook_status": "pending"}
-        labels = [f"{name}:{value}" for name, value in job.labels.items()]
-        record = json.dumps(fields | {"indexes": json.dumps(self._indexes(job.kind, None, labels))})
-        most = self._settings.max_unfinished_jobs
-        match self._script(
-            args=["accept", secrets.token_hex(12), record, request, job.plan, job.chunk_count, most]
-        ):
-            case [b"accepted", job_id, tasks]:
-                return job_id.decode(), tasks
-            case [b"exists", job_id]:
-                return (idempotency and self.repeated(idempotency)) or job_id.decode(), []
+            fields |= idempotency.fields
+        if request.webhook_url:
+            fields |= {"webhook_url": request.webhook_url, "webhook_status": "pending"}
+        body = zstandard.compress(request.model_dump_json(exclude_none=True).encode())
+        first = pack_stage(stage) if stage else PackedStage()
+        require_storable(self._redis, body, first.plan)
+        most, room = self._settings.max_unfinished_jobs, Room.of(self._redis, self._settings)
+        match operate(self._redis, "accept", job_id, json.dumps(fields), body, most, room.to_json(), *first):
+            case [b"accepted", _]:
+                return job_id
+            case [b"exists", other]:
+                return (idempotency and idempotency.earlier(self._redis)) or str(other.decode())
             case [b"too_many"]:
                 raise TooManyJobsError(f"You already have {most} unfinished jobs, which is the limit.")
+            case [limit, held]:
+                raise room.refusal(limit, held, len(body) + len(first.plan) + first.kept_bytes)
             case _:
                 raise InputError("The dataset was deleted meanwhile.", "/dataset_id")
 
-    def summary(self, job_id: str) -> JobSummary:
-        record = self._redis.hgetall(key("job", job_id)) if job_id.isalnum() else {}
+    def read(self, job_id: str) -> StoredJob:
+        return self._own(job_id, self._redis.hgetall(key("job", job_id)) if job_id.isalnum() else {})
+
+    async def read_async(self, client: Any, job_id: str) -> StoredJob:
+        """For polling, where the change to a thread would cost more than the read."""
+        return self._own(job_id, await client.hgetall(key("job", job_id)) if job_id.isalnum() else {})
+
+    def _own(self, job_id: str, record: dict[bytes, bytes]) -> StoredJob:
         if record.get(b"owner") != self._owner.encode():
             raise NotFoundError("There is no such job.")
-        return summarise(job_id, record)
+        return StoredJob(job_id, record)
 
-    def document(self, job: JobSummary, name: str) -> bytes:
+    def annotate(self, job: StoredJob, artifacts: list[str], finding: str) -> StoredJob:
+        """Add what format 1 did not store: the names of the artifacts, and the summary if the result has none."""
+        fields = {"artifacts": " ".join(artifacts), "finding": finding}
+        if disk.can_write(self._redis, self._settings):
+            operate(self._redis, "annotate", job.id, json.dumps(fields))
+        return StoredJob(
+            job.id, job.record | {name.encode(): value.encode() for name, value in fields.items()}
+        )
+
+    def document(self, job: StoredJob, name: str) -> bytes:
         """The JSON of a job's `request` or `result`."""
         if (stored := self._redis.get(key("job", job.id, name))) is None:
             raise NotFoundError(f"The job has no {name}.")
         return zstandard.decompress(stored)
 
-    def kept_part(self, job: JobSummary, index: int) -> bytes:
+    def kept_part(self, job: StoredJob, index: int) -> bytes:
         if (part := self._redis.hget(key("job", job.id, "kept"), index)) is None:
             raise NotFoundError("There is no such job.")
         return bytes(part)
@@ -132,7 +166,7 @@ class JobStore:
         self, kind: str | None, status: str | None, labels: Sequence[str], before: str | None, limit: int
     ) -> tuple[list[JobSummary], str | None]:
         """The newest jobs that match, and the `before` of the next page if there is one."""
-        ids = self._script(args=["list", before or "+inf", limit + 1, *self._indexes(kind, status, labels)])
+        ids = operate(self._redis, "list", before or "+inf", limit + 1, *self._indexes(kind, status, labels))
         pipeline = self._redis.pipeline(transaction=False)
         for job_id in ids:
             pipeline.hgetall(key("job", job_id.decode()))
@@ -142,13 +176,18 @@ class JobStore:
             if record
         ]
         following = found[:limit][-1][1][b"number"].decode() if found and len(ids) > limit else None
-        return [summarise(*job) for job in found[:limit]], following
+        return [StoredJob(*job).summary for job in found[:limit]], following
 
     def cancel(self, job_id: str) -> None:
-        self._script(args=["cancel", self.summary(job_id).id])
+        self._remove("cancel", job_id)
 
     def delete(self, job_id: str) -> None:
-        self._script(args=["delete", self.summary(job_id).id])
+        self._remove("delete", job_id)
+
+    def _remove(self, operation: str, job_id: str) -> None:
+        self.read(job_id)
+        disk.spend_reserve(disk.store_directory(self._redis, self._settings))
+        operate(self._redis, operation, job_id)
 
     def _indexes(self, kind: str | None, status: str | None, labels: Sequence[str]) -> list[str]:
         filters = [("kind", kind), ("status", status), *(("label", label) for label in labels)]
@@ -156,16 +195,3 @@ class JobStore:
             key("jobs", self._owner),
             *(key("jobs", self._owner, by, value) for by, value in filters if value),
         ]
-
-
-def summarise(job_id: str, stored: dict[bytes, bytes]) -> JobSummary:
-    record = {name.decode(): value.decode() for name, value in stored.items()}
-    times = {
-        name: datetime.fromtimestamp(int(value) / 1000, UTC)
-        for name, value in record.items()
-        if name.endswith("_at")
-    }
-    parsed = {name: json.loads(record[name]) for name in ("labels", "error") if name in record}
-    return JobSummary.model_validate(
-        record | times | parsed | {"id": job_id, "done": "finished_at" in record, "progress": record}
-    )

@@ -6,18 +6,19 @@ from typing import Any
 from twolocus.workers.errors import ConflictError, NotFoundError
 from twolocus.workers.settings import Settings
 from twolocus.workers.store.connection import key
-from twolocus.workers.store.datasets import UPLOADED, DatasetStore
-from twolocus.workers.store.jobs import SCRIPT
+from twolocus.workers.store.datasets import DatasetStore
+from twolocus.workers.store.disk import can_write
+from twolocus.workers.store.script import operate
 
 
 def delete_expired(redis: Any, settings: Settings) -> None:
     """A job's age counts from its end, and a dataset's from its upload; one that is in use waits."""
-    if settings.retention_days is None:
+    if settings.retention_days is None or not can_write(redis, settings):
         return
     seconds = 86_400 * settings.retention_days
-    redis.register_script(SCRIPT)(args=["expire", round(1000 * seconds)])
+    operate(redis, "expire", round(1000 * seconds))
     for dataset_id in map(
-        bytes.decode, redis.zrangebyscore(UPLOADED, "-inf", redis.time()[0] - seconds, 0, 200)
+        bytes.decode, redis.zrangebyscore(key("uploaded"), "-inf", redis.time()[0] - seconds, 0, 200)
     ):
         if owner := redis.hget(key("dataset", dataset_id), "owner"):
             with suppress(ConflictError, NotFoundError):

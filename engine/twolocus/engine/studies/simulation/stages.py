@@ -102,6 +102,13 @@ class DrawDatasets(Stage):
     result: SimulationResult
     """All but its cells."""
 
+    @property
+    def kept_bytes(self) -> int:
+        # Compression leaves under 3 bits of a genotype, a byte of a status, and all of a measurement.
+        sample = (2 + self.result.noise_markers) * 3 / 8 + (1 if self.simulation.sampling.model.link else 8)
+        drawn = self.result.dataset_count * (100 + self.result.sample_size * sample)
+        return round(drawn) + len(self.schedule) * (500 + sum(map(len, self.ids or ())))
+
     def run(self, chunk: Chunk) -> SummarisedBatch:
         cells, datasets = zip(*map(self.simulation.draw, chunk.replicates), strict=True)
         true = np.concatenate(cells)

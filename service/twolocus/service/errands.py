@@ -1,0 +1,134 @@
+"""The work that routes leave to a helper. Whatever an errand stores has its id beforehand, so it can be repeated."""
+
+import hashlib
+import logging
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+import msgspec
+from pydantic import Field
+
+from twolocus.engine.data.dataset import Dataset
+from twolocus.engine.data.formats.reading import read_files
+from twolocus.engine.data.request import UploadOptions
+from twolocus.engine.data.table import UploadedFile, examples
+from twolocus.engine.errors import InputError
+from twolocus.engine.registry import ANALYSES, JOBS
+from twolocus.engine.reports.rendering import JobDetails
+from twolocus.engine.reports.result import JobResult
+from twolocus.engine.schema import JobRequest, Label, RequestModel
+from twolocus.engine.studies.simulation.result import SimulationResult
+from twolocus.service.bodies import JsonBody
+from twolocus.service.caller import Caller
+from twolocus.service.webhooks import is_allowed
+from twolocus.workers.errors import ConflictError, NotFoundError
+from twolocus.workers.packing import unpack
+from twolocus.workers.store.blocks import PackedDataset
+from twolocus.workers.store.idempotency import Idempotency
+from twolocus.workers.store.jobs import StoredJob
+
+log = logging.getLogger(__name__)
+
+
+class KeepDatasetRequest(RequestModel):
+    number: int = Field(1, ge=1)
+    """Which of the simulation's data sets, from 1."""
+    name: Label | None = None
+
+
+def answer(kind: str, body: JsonBody, _: Caller) -> bytes:
+    [analysis] = (each for each in ANALYSES if each.kind == kind)
+    request = body.parsed(analysis.request_type)
+    return cast(bytes, analysis.prepare(request, None).stamp(request).to_json())  # type: ignore[union-attr]
+
+
+def submit(kind: str, body: JsonBody, job_id: str, idempotency: Idempotency | None, caller: Caller) -> str:
+    analysis = JOBS[kind]
+    request: JobRequest = body.parsed(analysis.request_type)
+    idempotency = _with_meaning(idempotency, kind, request)
+    if idempotency and (earlier := idempotency.earlier(caller.redis)):
+        return earlier
+    if request.webhook_url is not None and not is_allowed(request.webhook_url, caller.settings):
+        raise InputError(
+            "This target is not on the operator's allow-list, TWOLOCUS_WEBHOOK_TARGETS.", "/webhook_url"
+        )
+    dataset_id = request.dataset_used()
+    try:
+        dataset = None if dataset_id is None else caller.datasets.open(dataset_id)
+        stage = None if analysis.defers(request, dataset) else analysis.prepare(request, dataset)
+    except NotFoundError as error:
+        raise InputError(f"{error} Give the `id` from the reply to its upload.", "/dataset_id") from None
+    job_id = caller.jobs.accept(job_id, kind, request, stage, idempotency)
+    log.info("Job accepted", extra={"job_id": job_id, "kind": kind})
+    return job_id
+
+
+def upload(
+    files: list[UploadedFile],
+    options: UploadOptions,
+    scratch: Path,
+    dataset_id: str,
+    idempotency: Idempotency | None,
+    caller: Caller,
+) -> str:
+    caller.datasets.require_room()
+    # A folder of its own, since an earlier try may have left some files unpacked.
+    dataset = Dataset(read_files(files, options, Path(tempfile.mkdtemp(dir=scratch))), options)
+    return caller.datasets.add(dataset_id, PackedDataset.of(dataset), idempotency)
+
+
+def keep_dataset(
+    job_id: str, body: JsonBody, dataset_id: str, idempotency: Idempotency | None, caller: Caller
+) -> str:
+    request = body.parsed(KeepDatasetRequest)
+    job, result = _succeeded(caller, job_id, "simulation")
+    idempotency = _with_meaning(idempotency, job.id, request)
+    if idempotency and (earlier := idempotency.earlier(caller.redis)):
+        return earlier
+    dataset = cast(SimulationResult, result).dataset(request.number, request.name)
+    return caller.datasets.add(dataset_id, PackedDataset.of(dataset), idempotency)
+
+
+def artifact(job_id: str, name: str, caller: Caller) -> bytes | None:
+    """None for one that `download` gives."""
+    job, result = _succeeded(caller, job_id)
+    if result.download(name):
+        return None
+    if name not in (offered := result.presentation().artifacts()):
+        raise NotFoundError(f"The job has no such artifact, only {examples(offered, 40)}.")
+    request, about = caller.jobs.document(job, "request"), job.summary
+    return result.artifact(
+        name, JobDetails(job.id, about.finished_at or about.created_at, about.labels, request)
+    )
+
+
+def download(job_id: str, name: str, caller: Caller) -> Iterator[bytes]:
+    return _succeeded(caller, job_id)[1].download(name) or iter(())
+
+
+def annotate(job_id: str, caller: Caller) -> StoredJob:
+    job, result = _succeeded(caller, job_id)
+    has_summary = "summary" in msgspec.json.decode(caller.jobs.document(job, "result"))
+    return caller.jobs.annotate(job, result.presentation().artifacts(), "" if has_summary else result.summary)
+
+
+def _succeeded(caller: Caller, job_id: str, kind: str | None = None) -> tuple[StoredJob, JobResult]:
+    jobs = caller.jobs
+    job = caller.find_job(job_id, kind)
+    if (status := job.summary.status) != "succeeded":
+        raise ConflictError(f"The job's status is {status}, so it has no result.")
+    result: JobResult = JOBS[job.summary.kind].restore(jobs.document(job, "result"))
+    result.keep(lambda kind, index: unpack(jobs.kept_part(job, index), kind))
+    return job, result
+
+
+def _with_meaning(idempotency: Idempotency | None, target: str, request: RequestModel) -> Idempotency | None:
+    if idempotency is None:
+        return None
+    meaning = msgspec.json.encode(
+        [target, request.model_dump(mode="json", exclude_unset=True)], order="sorted"
+    )
+    return replace(idempotency, body_hash=hashlib.sha256(meaning).hexdigest())

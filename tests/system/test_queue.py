@@ -1,0 +1,70 @@
+"""Taking turns, and freeing a worker. The order of events is checked here, and the times in the benchmarks."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.running import Client, wait_for
+from tests.system import faulty_worker
+from twolocus.engine.penetrance.request import LISTERIA
+
+ROUTE = "penetrance-fits"
+FAULTY = [sys.executable, faulty_worker.__file__]
+QUICK = LISTERIA | {"models": ["logistic"], "replicates": 0}
+HANGING = QUICK | {"seed": faulty_worker.HANGS}
+ENDLESS = LISTERIA | {"models": ["IM(a2c/b2i)"], "replicates": 1_000_000}
+
+
+def steps(client):
+    return [job["progress"]["completed"] for job in client.get("/v1/jobs").json()["jobs"]]
+
+
+def test_keys_take_turns_and_then_their_jobs_and_a_small_job_passes_them_all(cluster):
+    cluster.start_redis()
+    cluster.start_api(api_keys="many:1,few:2")
+    many, few = Client(cluster.url, "1"), Client(cluster.url, "2")
+    for client in [many] * 40 + [few]:
+        client.submit(ROUTE, ENDLESS)
+    cluster.start_worker()
+    wait_for(lambda: sum(steps(few)) >= 5)
+    assert 3 <= sum(steps(many)) <= sum(steps(few)) + 2
+    assert max(steps(many)) <= 2
+    for client in (many, few):
+        client.analyse(ROUTE, QUICK)
+    assert steps(many).count(0) > 20
+
+
+def test_a_small_job_passes_steps_that_never_end_and_a_cancel_stops_those(cluster):
+    cluster.start_redis()
+    cluster.start_api()
+    worker, client = cluster.start_worker(FAULTY), cluster.client
+    hanging = [client.submit(ROUTE, HANGING) for _ in range(3)]
+    wait_for(lambda: client.metric("tasks_running") == 2)
+    assert client.analyse(ROUTE, QUICK, 30)["sample_size"] == 116
+
+    busy = worker.pool()
+    for job in hanging:
+        assert client.post(f"/v1/jobs/{job['id']}/cancel").json()["status"] == "cancelled"
+    wait_for(lambda: not all(process.is_running() for process in busy), 30)
+    # This one is too large for the seat that is kept for small jobs.
+    assert client.analyse(ROUTE, ENDLESS | {"replicates": 60_000}, 60)["sample_size"] == 116
+    assert '"ERROR"' not in worker.log.read_text()
+
+
+def test_waiting_asks_redis_nothing_until_the_job_ends(cluster):
+    cluster.start_redis()
+    cluster.start_api()
+    client = cluster.client
+    url = f"/v1/jobs/{client.submit(ROUTE, QUICK)['id']}"
+
+    with cluster.store.monitor() as monitor:
+        assert client.get(url, params={"wait": 2}).json()["status"] == "queued"
+        cluster.store.echo("over")
+        commands = list(iter(lambda: monitor.next_command()["command"], "ECHO over"))
+    assert sum(command.startswith("HGETALL twolocus:job:") for command in commands) <= 4
+
+    cluster.redis.kill()
+    cluster.start_redis()
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(Client(cluster.url).get, url, params={"wait": 60})
+        cluster.start_worker()
+        assert waiting.result(45).json()["status"] == "succeeded"
