@@ -42,8 +42,11 @@ $(BIN)/uv:
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/uv
 	$(call install,.)
+	@# uv writes no bytecode, and without it each of the service's processes takes seconds longer to start.
+	@PYTHONDONTWRITEBYTECODE= $(BIN)/python -c "import twolocus.service.cli, twolocus.service.app, celery.apps.worker, uvicorn"
 	@touch $@
 
 .venv/installed-%: .venv/installed
 	$(call install,'.[test]' --editable '.[$*]')
+	@$(BIN)/python -m compileall -qq -j 0 .venv/lib || true
 	@touch $@

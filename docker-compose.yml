@@ -6,12 +6,16 @@ x-twolocus: &twolocus
   init: true
   restart: unless-stopped
   stop_grace_period: 30s
+  # Only to see how full the store's disk is.
+  volumes:
+    - store:/store:ro
   depends_on:
     redis:
       condition: service_healthy
 
 x-settings: &settings
   TWOLOCUS_REDIS_URL: redis://:${REDIS_PASSWORD:?Set REDIS_PASSWORD}@redis:6379/0
+  TWOLOCUS_STORE_DIR: /store
 
 services:
   api:
@@ -21,8 +25,10 @@ services:
       <<: *settings
       TWOLOCUS_API_KEYS: ${TWOLOCUS_API_KEYS:?Set TWOLOCUS_API_KEYS to name:key pairs}
       TWOLOCUS_MAX_STORE_SIZE: ${TWOLOCUS_MAX_STORE_SIZE:-}
+      TWOLOCUS_MAX_SIZE_PER_KEY: ${TWOLOCUS_MAX_SIZE_PER_KEY:-}
       TWOLOCUS_MAX_UNFINISHED_JOBS: ${TWOLOCUS_MAX_UNFINISHED_JOBS:-}
       TWOLOCUS_RETENTION_DAYS: ${TWOLOCUS_RETENTION_DAYS:-}
+      TWOLOCUS_ROOT_PATH: ${TWOLOCUS_ROOT_PATH:-}
       TWOLOCUS_WEBHOOK_SECRET: ${TWOLOCUS_WEBHOOK_SECRET:-}
       TWOLOCUS_WEBHOOK_TARGETS: ${TWOLOCUS_WEBHOOK_TARGETS:-}
     ports:

@@ -33,6 +33,7 @@ def test_its_commands_make_a_working_service(cluster):
     server = Path(installed_valkey(Settings().cache_dir))
     here = {
         "redis:6379": f"127.0.0.1:{cluster.redis_port}",
+        "/store": str(cluster.directory),
         "0.0.0.0": "127.0.0.1",
         ":8000": f":{cluster.port}",
         "valkey-server": str(server),

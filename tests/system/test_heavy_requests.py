@@ -3,6 +3,7 @@
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import numpy as np
 import psutil
@@ -33,24 +34,26 @@ def test_large_bodies_are_parsed_elsewhere_two_at_a_time_and_others_pass_them(cl
     ).json()
     assert [fault["pointer"] for fault in refused["errors"]] == ["/samples/0/mouse", "/samples/0/cage"]
 
+    for helper in cluster.api.helpers():
+        helper.kill()
     resting, valid = api.memory_info().rss, body(200_000)
-    with ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(4) as pool, ExitStack() as at_the_end:
         posts = [
             pool.submit(client.post, "/v1/interaction-tests", content=valid, headers=JSON) for _ in range(4)
         ]
 
         def heavy():
-            return [helper for helper in cluster.api.helpers() if helper.memory_info().rss > resting + 3e7]
+            return [helper for helper in cluster.api.helpers() if helper.memory_full_info().uss > 8e7]
 
         wait_for(lambda: len(heavy()) == 2)
-        for helper in (stopped := heavy()):
+        stopped = heavy()
+        for helper, release in zip(stopped, (psutil.Process.kill, psutil.Process.resume), strict=True):
             helper.suspend()
+            at_the_end.callback(release, helper)
         Client(cluster.url).submit("penetrance-fits", LISTERIA)
         assert client.refusal("penetrance-fits", LISTERIA | {"models": ["x"]})
         assert (len(heavy()), [post.done() for post in posts]) == (2, [False] * 4)
-        stopped[0].kill()
-        stopped[1].resume()
-        assert sorted(post.result().status_code for post in posts) == [202, 202, 202, 503]
+    assert sorted(post.result().status_code for post in posts) == [202, 202, 202, 503]
     assert api.memory_info().rss < resting + 1e8
 
 

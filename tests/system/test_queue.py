@@ -25,12 +25,16 @@ def test_keys_take_turns_and_then_their_jobs_and_a_small_job_passes_them_all(clu
     for client in [many] * 40 + [few]:
         client.submit(ROUTE, ENDLESS)
     cluster.start_worker()
-    wait_for(lambda: sum(steps(few)) >= 5)
-    assert 3 <= sum(steps(many)) <= sum(steps(few)) + 2
-    assert max(steps(many)) <= 2
+    # Each job's first stage is small.
+    wait_for(lambda: min(steps(many) + steps(few)) >= 2)
+    before, [alone] = steps(many), steps(few)
+    wait_for(lambda: sum(steps(few)) >= alone + 6)
+    gains = [now - then for now, then in zip(steps(many), before, strict=True)]
+    assert 4 <= sum(gains) <= sum(steps(few)) - alone + 2
+    assert max(gains) == 1
     for client in (many, few):
         client.analyse(ROUTE, QUICK)
-    assert steps(many).count(0) > 20
+    assert sum(steps(many)) < sum(before) + 20
 
 
 def test_a_small_job_passes_steps_that_never_end_and_a_cancel_stops_those(cluster):

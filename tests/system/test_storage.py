@@ -42,7 +42,8 @@ def test_a_simulation_reserves_its_size_and_one_key_cannot_fill_the_store(cluste
     assert one.metric("store_reserved_bytes") == 0
     assert one.metric("store_bytes") < 40 * MIB
 
-    assert run("backup", backup := tmp_path / "backup.zip", **cluster.settings)[0] == 0
+    backup = tmp_path / "backup.zip"
+    assert run("backup", backup, **cluster.settings)[0] == 0
     for client, path in [(one, f"jobs/{job['id']}") for job in accepted[:2]] + [
         (two, f"datasets/{dataset['id']}")
     ]:

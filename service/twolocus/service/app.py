@@ -1,6 +1,5 @@
 """The application."""
 
-import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache
@@ -41,8 +40,9 @@ def create_app(settings: Settings) -> FastAPI:
         chores.append(repeat(lambda: compact(backend.redis, settings), 1))
         if settings.retention_days:
             chores.append(repeat(lambda: delete_expired(backend.redis, settings), 1))
-        # Otherwise the first visit to the docs would hold up every other request.
-        threading.Thread(target=app.openapi, daemon=True).start()
+        # Otherwise the first requests would wait for these, and hold up the others.
+        app.openapi()
+        await backend.helpers.get_ready()
         yield
         for chore in chores:
             chore.set()

@@ -1,5 +1,6 @@
-"""The inside of a helper process. The forkserver imports this module, and with it every analysis."""
+"""The inside of a helper process."""
 
+import gc
 import os
 import resource
 import signal
@@ -11,7 +12,6 @@ from multiprocessing.connection import Connection
 import pyarrow as pa
 
 from twolocus.engine import limits
-from twolocus.service import errands  # noqa: F401
 from twolocus.service.caller import Caller
 from twolocus.service.problems import problem_for
 from twolocus.workers.logs import configure_logs, request_id
@@ -52,6 +52,7 @@ def _set_up(settings: Settings) -> None:
     configure_logs(settings)
     with suppress(ValueError):  # A lower cap is already in force.
         resource.setrlimit(resource.RLIMIT_DATA, (limits.READER_MEMORY_BYTES, limits.READER_MEMORY_BYTES))
+    gc.set_threshold(100_000)  # Collecting as often as usual doubles the time to parse a large body.
     # Arrow's own pool asks for huge pages, which are slow to touch once.
     pa.set_memory_pool(pa.system_memory_pool())
 

@@ -7,13 +7,15 @@ An errand must therefore be safe to repeat.
 
 import asyncio
 import multiprocessing.forkserver
+import os
 import tempfile
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar, cast
 
 import anyio
+import psutil
 from fastapi.concurrency import run_in_threadpool
 
 from twolocus.engine import limits
@@ -23,7 +25,8 @@ from twolocus.workers.errors import Problem, ProblemError, RefusalError
 from twolocus.workers.logs import request_id
 from twolocus.workers.settings import Settings
 
-QUICK_SECONDS = 0.25
+QUICK_SECONDS, LONGEST_QUICK_WAIT = 0.3, 5
+"""Processor time, which a busy machine does not stretch; and elapsed time."""
 MOST_IDLE = 4
 
 Answer = TypeVar("Answer")
@@ -37,7 +40,8 @@ class HelperDiedError(RefusalError):
 
 def start_forkserver() -> None:
     """It imports the engine once, and so a new helper is ready in milliseconds."""
-    multiprocessing.forkserver.set_forkserver_preload(["twolocus.service.helper_process"])
+    multiprocessing.forkserver.set_forkserver_preload(["twolocus.service.preload"])
+    os.environ["PYTHONSAFEPATH"] = "1"  # It must import nothing from the working directory.
     usual, tempfile.tempdir = tempfile.tempdir, socket_directory()
     try:
         multiprocessing.forkserver.ensure_running()
@@ -76,6 +80,16 @@ class Helper:
             await anyio.wait_readable(self.pipe.fileno())
         return self.pipe.poll()
 
+    async def answers_quickly(self) -> bool:
+        if await self.answers_within(0.05):
+            return True
+        with suppress(psutil.Error), anyio.move_on_after(LONGEST_QUICK_WAIT):
+            process = psutil.Process(self._process.pid)
+            limit = sum(process.cpu_times()[:2]) + QUICK_SECONDS
+            while sum(process.cpu_times()[:2]) < limit and not await self.answers_within(0.05):
+                pass
+        return self.pipe.poll()
+
     def stop(self) -> None:
         self._process.kill()
         self.pipe.close()
@@ -87,13 +101,16 @@ class Helpers:
         self.preparing, self.reading, self.drawing = (Lane(2, 3) for _ in range(3))
         self.downloading = Lane(8, 12)
 
+    async def get_ready(self) -> None:
+        self._idle.append(await run_in_threadpool(Helper, self._settings))
+
     async def run(self, lane: Lane, owner: str, errand: Errand[Answer], *, is_long: bool = False) -> Answer:
         helper = None
         try:
             if not is_long:
                 async with self._quick.place(owner):
                     helper = await self._start(owner, errand)
-                    is_long = not await helper.answers_within(QUICK_SECONDS)
+                    is_long = not await helper.answers_quickly()
                 if is_long and lane.is_full(owner):
                     helper.stop()
                     helper = None

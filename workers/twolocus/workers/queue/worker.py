@@ -1,5 +1,6 @@
 """The Celery worker."""
 
+import gc
 import logging
 import os
 import signal
@@ -46,6 +47,8 @@ def work() -> None:
 @signals.setup_logging.connect
 def _set_up_logs(**_: object) -> None:
     configure_logs(settings)
+    # A process that stopped its step on purpose has logged why.
+    logging.getLogger("celery.worker.request").addFilter(lambda line: "exitcode 0" not in line.getMessage())
 
 
 @signals.worker_process_init.connect
@@ -75,6 +78,7 @@ def _get_ready(**_: object) -> None:
 def main() -> None:
     if FORKS:
         _load()
+        gc.freeze()
     quiet = ["--without-mingle", "--without-gossip", "--without-heartbeat"]
     # The further process is for small jobs, while all the others are busy.
     celery.start(["--quiet", "worker", f"--concurrency={settings.processes + 1}", *quiet])
