@@ -208,8 +208,11 @@ def test_the_identity_link_finds_the_constrained_optimum(seed, prevalence):
     assert found == pytest.approx(deviance(np.linalg.lstsq(design, risks)[0]), abs=1e-3)
 
 
-def test_the_identity_link_with_covariates():
+@pytest.mark.parametrize("alike", [False, True])
+def test_the_identity_link_with_covariates(alike):
     data = samples(5, 3000, binary=True)
+    if alike:
+        data[["x0", "x1"]] = (covariates_of(data) > 0) * 2.5
     design = np.column_stack([indicators(3 * data.a + data.b), covariates_of(data)])
     family = sm.families.Binomial(sm.families.links.Identity())
     outside = sm.GLM(data.y.to_numpy(float), design, family).fit(tol=1e-12)

@@ -7,7 +7,7 @@ from pathlib import Path
 from llvmlite.binding import get_host_cpu_features
 
 from twolocus.engine.machine import cache_root
-from twolocus.engine.versions import versions
+from twolocus.engine.versions import ENGINE, versions
 
 
 def are_compiled() -> bool:
@@ -24,5 +24,8 @@ def load_kernels() -> None:
 
 
 def _marker() -> Path:
-    processor = hashlib.sha256(get_host_cpu_features().flatten().encode()).hexdigest()[:12]
-    return cache_root() / f"complete-{versions().engine}-{processor}-{sys.implementation.cache_tag}"
+    """Named for all that numba's cache depends on. Otherwise a worker that means only to load would compile."""
+    sources = [(path, path.stat().st_mtime) for path in sorted(ENGINE.rglob("*.py"))]
+    machine = get_host_cpu_features().flatten(), sys.implementation.cache_tag
+    digest = hashlib.sha256(repr((versions().engine, sources, machine)).encode()).hexdigest()
+    return cache_root() / f"complete-{digest[:24]}"
