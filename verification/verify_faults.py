@@ -27,7 +27,8 @@ VICTIMS: list[Callable[[Service], list[psutil.Process]]] = [
     lambda service: [each for each in service.members("service worker") if each not in service.pool()],
     lambda service: service.members("service api"),
     lambda service: service.members("-server"),
-    lambda service: service.members("forkserver"),
+    # Helpers outlive their forkserver, which is started again only when another is needed.
+    lambda service: service.members("forkserver") or service.members("service api"),
 ]
 
 
