@@ -3,6 +3,7 @@ import io
 
 import pytest
 
+import twolocus as tl
 from tests.inputs.test_genetic_formats import FORMATS
 from twolocus.engine.studies.acceptance.request import EXAMPLE as ACCEPTANCE
 from twolocus.engine.studies.power.request import EXAMPLE as POWER
@@ -182,3 +183,12 @@ def test_a_study_is_refused_at_once(client, route, body, words):
 def test_a_drawn_seed_is_the_one_that_was_used(client, route, body):
     drawn = client.analyse(route, {name: value for name, value in body.items() if name != "seed"})
     assert client.analyse(route, body | {"seed": drawn["seed"]}) == drawn
+
+
+def test_a_download_of_several_megabytes_arrives_whole(client):
+    model = {"form": "variance_shares", "shares": {"add_a": 0.2}}
+    body = {"model": model, "design": "f2", "sample_size": 60_000, "noise_markers": 10, "seed": 1}
+    job = client.finish(client.submit("simulations", body))
+    downloaded = client.get(f"/v1/jobs/{job['id']}/artifacts/dataset-1.csv").content
+    assert downloaded == tl.simulate(**body).artifact("dataset-1.csv")
+    assert client.post("/v1/simulations/latest/datasets", json={}).status_code == 404

@@ -74,10 +74,13 @@ def test_the_markers_of_a_wide_scan_are_read_by_a_worker_and_its_other_faults_fo
     dataset = client.upload({"t.csv": "\n".join(",".join(map(str, row)) for row in rows)})
     scan = {"dataset_id": dataset["id"], "trait": {"column": "y", "affected": 1}, "replicates": 0}
     assert client.refusal("pair-scans", scan | {"against": ["m"]})["errors"][0]["pointer"] == "/against/0"
-    job = client.submit("pair-scans", scan | {"against": ["m0"]})
+    job = client.submit("pair-scans", scan)
     assert not cluster.store.exists(f"twolocus:job:{job['id']}:plan")
     cluster.start_worker()
-    assert client.finish(job)["result"]["pair_count"] == 7999
+    wait_for(lambda: cluster.store.hget(f"twolocus:job:{job['id']}", "is_long") == b"0")
+    assert 0 < cluster.store.strlen(f"twolocus:job:{job['id']}:plan") < job["stored_bytes"]
+    client.post(f"/v1/jobs/{job['id']}/cancel")
+    assert client.analyse("pair-scans", scan | {"against": ["m0"]})["pair_count"] == 7999
 
 
 def test_an_upload_that_is_cut_off_or_killed_leaves_no_file_and_is_no_server_error(

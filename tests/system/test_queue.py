@@ -41,16 +41,19 @@ def test_a_small_job_passes_steps_that_never_end_and_a_cancel_stops_those(cluste
     cluster.start_redis()
     cluster.start_api()
     worker, client = cluster.start_worker(FAULTY), cluster.client
-    hanging = [client.submit(ROUTE, HANGING) for _ in range(3)]
+    hanging = [client.submit(ROUTE, HANGING) for _ in range(2)]
     wait_for(lambda: client.metric("tasks_running") == 2)
     assert client.analyse(ROUTE, QUICK, 30)["sample_size"] == 116
+
+    # Larger jobs go on too, in the seat that is kept for small ones.
+    assert client.analyse(ROUTE, ENDLESS | {"replicates": 60_000}, 90)["sample_size"] == 116
 
     busy = worker.pool()
     for job in hanging:
         assert client.post(f"/v1/jobs/{job['id']}/cancel").json()["status"] == "cancelled"
     wait_for(lambda: not all(process.is_running() for process in busy), 30)
-    # This one is too large for the seat that is kept for small jobs.
-    assert client.analyse(ROUTE, ENDLESS | {"replicates": 60_000}, 60)["sample_size"] == 116
+    client.submit(ROUTE, ENDLESS)
+    wait_for(lambda: any("/all/" in token.decode() for token in cluster.store.hvals("twolocus:holders")), 30)
     assert '"ERROR"' not in worker.log.read_text()
 
 

@@ -1,6 +1,7 @@
 """Quotas, a full disk, erasing, and the embedded server's files."""
 
 import os
+import shutil
 import subprocess
 import tempfile
 from contextlib import suppress
@@ -86,6 +87,17 @@ def test_new_work_is_refused_before_the_disk_is_full(small_disk, tmp_path):
             client.delete(f"/v1/jobs/{job['id']}")
         wait_for(lambda: client.post("/v1/simulations", json=SIMULATION).status_code == 202)
         assert "ended with status" not in service.log.read_text()
+
+
+def test_a_job_whose_outcome_has_no_room_waits_for_it(small_disk, cluster):
+    cluster.start_redis(dir=small_disk)
+    cluster.start_api()
+    job = cluster.client.submit("simulations", SIMULATION | {"sample_size": 1_000_000, "dataset_count": 1})
+    (small_disk / "filler").write_bytes(bytes(shutil.disk_usage(small_disk).free - 8 * MIB))
+    worker = cluster.start_worker()
+    wait_for(lambda: worker.log.read_text().count("disk has no room") > 3)
+    (small_disk / "filler").unlink()
+    assert cluster.client.finish(job)["status"] == "succeeded"
 
 
 def test_on_a_disk_that_another_program_fills_reads_and_deletes_work_and_jobs_wait(small_disk, tmp_path):

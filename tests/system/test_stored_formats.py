@@ -1,7 +1,9 @@
 import html
+import subprocess
 
 import pytest
 
+from tests.running import TWOLOCUS, environment
 from tests.system.stored_formats import STORES, load
 from twolocus.workers.store.opening import FORMAT
 
@@ -35,3 +37,15 @@ def test_a_store_of_every_format_opens_whole(cluster, number):
     again = client.analyse("penetrance-fits", saved["on_dataset"])
     assert again["cells"] == earlier["result"]["cells"]
     assert client.finish({"id": saved["unfinished"]})["status"] == "succeeded"
+
+
+def test_a_backup_leaves_an_old_store_as_it_is_and_restores_into_a_new_one(cluster, tmp_path):
+    cluster.start_redis()
+    saved = load(STORES / "format-1.json.xz", cluster.store)
+    env, backup = environment(**cluster.settings), tmp_path / "backup.zip"
+    subprocess.run([*TWOLOCUS, "backup", backup], env=env, check=True)
+    assert cluster.store.get("twolocus:format") == b"1"
+    cluster.store.flushdb()
+    subprocess.run([*TWOLOCUS, "restore", backup], env=env, check=True)
+    cluster.start_api()
+    assert all(holds(cluster.client.get(path).json(), reply) for path, reply in saved["replies"].items())

@@ -49,8 +49,8 @@ class Analysis(Generic[Request, Answer]):
     """Requests by title, for the API's docs."""
     warm_up: Callable[[], object] = object
     """Calls every kernel of its own, in well under a second once they are compiled."""
-    defers: Callable[[Request, Columns | None], bool] = lambda *_: False
-    """Refuses what is quick to refuse, and says whether a job should leave `prepare` to a worker."""
+    deferred_bytes: Callable[[Request, Columns | None], int] = lambda *_: 0
+    """Refuses what is quick to refuse. If a job should leave `prepare` to a worker, gives the size of its stage."""
     keeps_parts: bool = False
     """Whether the parts stay with the result, because they are what was asked for."""
 

@@ -26,8 +26,9 @@ MOST_STEPS = 200
 MOST_HALVINGS = 70
 MOST_LEANINGS = 9
 LOW_BARRIER = 2e-4
+FIRST_BARRIER = 0.1
 MANY_ROWS = 5000
-"""With more, a start is followed only if it leads to a further optimum of the cells without their covariates."""
+"""With more, a start is given up as soon as it has joined the path of an earlier one."""
 
 Rows = tuple[int, float, Ints, Floats, Floats, Floats]
 """The link, the oversampling of cases, and each row's cell, covariates, affected and total."""
@@ -66,15 +67,18 @@ def fit(rows: Rows, basis: Floats, parameters: Floats) -> float:
     # rough table can have further optima that give up on some cell; so further starts lean that way.
     leanings = 0 if oversampling == 1 or basis.shape[1] == len(basis) else min(len(basis), MOST_LEANINGS)
     best, candidate = math.nan, np.empty_like(parameters)
-    table, table_optima = _without_covariates(rows, len(basis)), np.zeros(1 + leanings)
+    reached = np.full((1 + leanings, len(basis)), np.inf)
     for start in range(1 + leanings):
         candidate[:] = 0.0
         candidate[: len(basis)] = average
         if start:
             _lean(basis, (start - 1) * len(basis) // leanings, 1.0 if oversampling > 1 else 0.0, candidate)
         if leanings and len(totals) > MANY_ROWS:
-            table_optima[start] = _fade_barrier(table, basis, candidate[: len(basis)].copy(), tolerance)
-            if not math.isnan(best) and _repeats(table_optima, start):
+            coefficients = _coordinates(basis, candidate)
+            found = _descend(
+                rows, basis, coefficients, candidate, FIRST_BARRIER, FIRST_BARRIER, FIRST_BARRIER / 10
+            )
+            if math.isnan(found) or not _is_new(candidate[: len(basis)], reached, start):
                 continue
         deviance = _fade_barrier(rows, basis, candidate, tolerance)
         if math.isnan(best) or deviance < best - 1e-6:
@@ -84,23 +88,18 @@ def fit(rows: Rows, basis: Floats, parameters: Floats) -> float:
     return best
 
 
-@kernel
-def _without_covariates(rows: Rows, count: int) -> Rows:
-    link, oversampling, cells, _, affected, totals = rows
-    cell_affected, cell_totals, order = np.zeros(count), np.zeros(count), np.empty(count, np.int64)
-    for row in range(len(cells)):
-        order[cells[row]] = cells[row]
-        cell_affected[cells[row]] += affected[row]
-        cell_totals[cells[row]] += totals[row]
-    return link, oversampling, order, np.empty((count, 0)), cell_affected, cell_totals
-
-
 @inner
-def _repeats(values: Floats, index: int) -> bool:
-    found = False
-    for earlier in range(index):
-        found |= abs(values[earlier] - values[index]) < 1e-3
-    return found
+def _is_new(penetrances: Floats, reached: Floats, start: int) -> bool:
+    """Notes where this start has got to, and says whether some cell sets it apart from each earlier one."""
+    is_new = True
+    for earlier in range(start):
+        differs = False
+        for cell, value in enumerate(penetrances):
+            differs |= abs(value - reached[earlier, cell]) > 0.01 * abs(min(value, 1 - value))
+        is_new &= differs
+    for cell, value in enumerate(penetrances):
+        reached[start, cell] = value
+    return is_new
 
 
 @kernel
@@ -121,7 +120,7 @@ def _lean(basis: Floats, favoured: int, end: float, parameters: Floats) -> None:
 def _fade_barrier(rows: Rows, basis: Floats, parameters: Floats, tolerance: float) -> float:
     """Pseudo-counts act as a barrier that holds each penetrance inside (0, 1); then they fade away."""
     coefficients = _coordinates(basis, parameters)
-    barrier, final_barrier = 0.1, min(max(1e-11 * rows[5].sum(), 1e-8), 1e-5)
+    barrier, final_barrier = FIRST_BARRIER, min(max(1e-11 * rows[5].sum(), 1e-8), 1e-5)
     previous, settled, deviance = barrier, coefficients.copy(), math.nan
     while True:
         last = barrier == final_barrier

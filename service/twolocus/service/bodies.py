@@ -22,6 +22,8 @@ from twolocus.engine.data.table import UploadedFile
 from twolocus.engine.errors import InputError, TooLargeError, validated
 from twolocus.engine.schema import RequestModel
 from twolocus.service.scratch import scratch_folder
+from twolocus.workers.errors import DiskFullError
+from twolocus.workers.store.disk import MARGIN, free_bytes
 
 MOST_BYTES_IN_MEMORY = 2**16
 JSON_TYPE = re.compile(r"application/([^;]+\+)?json\s*(;.*)?", re.IGNORECASE)
@@ -35,11 +37,6 @@ class JsonBody:
     size: int
     digest: str
 
-    @property
-    def is_long(self) -> bool:
-        """Whether it is plain that it will not be read in a moment."""
-        return self.size > 2**20
-
     def parsed(self, kind: type[Model]) -> Model:
         try:
             fields = json.loads(self.content.read_bytes() if isinstance(self.content, Path) else self.content)
@@ -51,6 +48,8 @@ class JsonBody:
             raise InputError(
                 "The body is not JSON in UTF-8, or has a number of thousands of digits."
             ) from None
+        if not isinstance(fields, dict):
+            raise InputError("The body must be a JSON object.", "")
         return validated(kind, fields)
 
 
@@ -89,6 +88,9 @@ def file_digest(path: Path) -> str:
 
 async def uploaded(request: Request, scratch: Path) -> tuple[list[UploadedFile], dict[str, str]]:
     """The files, and the form's other fields. Files are saved under numbers; their own names never touch the disk."""
+    # A form's files are written twice, and the store may share their disk.
+    if free_bytes(scratch) < 2 * int(request.headers.get("content-length", 0)) + MARGIN:
+        raise DiskFullError("The disk that the service keeps temporary files on has no room for this upload.")
     if is_json(request):
         await _save(b"", request.stream(), scratch / "0")
         return [UploadedFile("records.json", scratch / "0")], {}

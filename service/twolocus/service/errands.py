@@ -20,12 +20,13 @@ from twolocus.engine.registry import ANALYSES, JOBS
 from twolocus.engine.reports.rendering import JobDetails
 from twolocus.engine.reports.result import JobResult
 from twolocus.engine.schema import JobRequest, Label, RequestModel
+from twolocus.engine.stages import Stage
 from twolocus.engine.studies.simulation.result import SimulationResult
 from twolocus.service.bodies import JsonBody
-from twolocus.service.caller import Caller
+from twolocus.service.caller import Caller, of_kind
 from twolocus.service.webhooks import is_allowed
 from twolocus.workers.errors import ConflictError, NotFoundError
-from twolocus.workers.packing import unpack
+from twolocus.workers.packing import PackedStage, pack_stage, unpack
 from twolocus.workers.store.blocks import PackedDataset
 from twolocus.workers.store.idempotency import Idempotency
 from twolocus.workers.store.jobs import StoredJob
@@ -58,7 +59,12 @@ def submit(kind: str, body: JsonBody, job_id: str, idempotency: Idempotency | No
     dataset_id = request.dataset_used()
     try:
         dataset = None if dataset_id is None else caller.datasets.open(dataset_id)
-        stage = None if analysis.defers(request, dataset) else analysis.prepare(request, dataset)
+        size = analysis.deferred_bytes(request, dataset)
+        stage = (
+            PackedStage(kept_bytes=size)
+            if size
+            else pack_stage(cast(Stage, analysis.prepare(request, dataset)))
+        )
     except NotFoundError as error:
         raise InputError(f"{error} Give the `id` from the reply to its upload.", "/dataset_id") from None
     job_id = caller.jobs.accept(job_id, kind, request, stage, idempotency)
@@ -117,7 +123,7 @@ def annotate(job_id: str, caller: Caller) -> StoredJob:
 
 def _succeeded(caller: Caller, job_id: str, kind: str | None = None) -> tuple[StoredJob, JobResult]:
     jobs = caller.jobs
-    job = caller.find_job(job_id, kind)
+    job = of_kind(jobs.read(job_id), kind)
     if (status := job.summary.status) != "succeeded":
         raise ConflictError(f"The job's status is {status}, so it has no result.")
     result: JobResult = JOBS[job.summary.kind].restore(jobs.document(job, "result"))

@@ -1,6 +1,6 @@
 """Processes that do the API's heavy work, so that its own interpreter only checks, accepts and reads.
 
-Nobody knows beforehand how long an errand will take. So each starts at once, and one that is not done in a moment
+Nobody knows beforehand how long an errand will take. So each first has a short trial, and one that is not done by then
 goes on in a lane of few places. If that lane is full, the errand is stopped, and starts over when it has a place.
 An errand must therefore be safe to repeat.
 """
@@ -10,7 +10,7 @@ import multiprocessing.forkserver
 import os
 import tempfile
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar, cast
 
@@ -27,6 +27,8 @@ from twolocus.workers.settings import Settings
 
 QUICK_SECONDS, LONGEST_QUICK_WAIT = 0.3, 5
 """Processor time, which a busy machine does not stretch; and elapsed time."""
+TINY_BYTES, LONG_BYTES = 2**16, 2**21
+"""An errand with more input than the second has no trial."""
 MOST_IDLE = 4
 
 Answer = TypeVar("Answer")
@@ -65,6 +67,13 @@ class Lane:
             yield
 
 
+class Lanes:
+    """For one kind of errand. Tiny ones have their trials apart, so that they pass a burst of larger ones."""
+
+    def __init__(self) -> None:
+        self.tiny, self.trial, self.long = Lane(4, 6), Lane(2, 3), Lane(2, 3)
+
+
 class Helper:
     def __init__(self, settings: Settings) -> None:
         from twolocus.service.helper_process import serve
@@ -74,10 +83,12 @@ class Helper:
         self._process = context.Process(target=serve, args=(theirs, settings), daemon=True)
         self._process.start()
         theirs.close()
+        self.may_stay = False
 
     async def answers_within(self, seconds: float) -> bool:
         with anyio.move_on_after(seconds):
             await anyio.wait_readable(self.pipe.fileno())
+        os.set_blocking(self.pipe.fileno(), True)  # uvloop changes this, and a long message would be cut.
         return self.pipe.poll()
 
     async def answers_quickly(self) -> bool:
@@ -90,6 +101,15 @@ class Helper:
                 pass
         return self.pipe.poll()
 
+    def answer(self) -> Any:
+        try:
+            answer, self.may_stay = self.pipe.recv()
+        except (EOFError, OSError):
+            raise HelperDiedError("The process that handled this request stopped. Try again.") from None
+        if isinstance(answer, Problem):
+            raise ProblemError(answer)
+        return answer
+
     def stop(self) -> None:
         self._process.kill()
         self.pipe.close()
@@ -97,49 +117,43 @@ class Helper:
 
 class Helpers:
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._idle, self._quick = settings, list[Helper](), Lane(4, 8)
-        self.preparing, self.reading, self.drawing = (Lane(2, 3) for _ in range(3))
-        self.downloading = Lane(8, 12)
+        self._settings, self._idle = settings, list[Helper]()
+        self.preparing, self.reading, self.drawing = Lanes(), Lanes(), Lanes()
+        self._downloading = Lane(8, 24)
 
     async def get_ready(self) -> None:
         self._idle.append(await run_in_threadpool(Helper, self._settings))
 
-    async def run(self, lane: Lane, owner: str, errand: Errand[Answer], *, is_long: bool = False) -> Answer:
+    async def run(self, lanes: Lanes, owner: str, errand: Errand[Answer], size: int = 0) -> Answer:
+        """`size` is that of the errand's input, in bytes."""
         helper = None
         try:
-            if not is_long:
-                async with self._quick.place(owner):
+            if size <= LONG_BYTES:
+                async with (lanes.tiny if size <= TINY_BYTES else lanes.trial).place(owner):
                     helper = await self._start(owner, errand)
-                    is_long = not await helper.answers_quickly()
-                if is_long and lane.is_full(owner):
+                    if await helper.answers_quickly():
+                        return cast(Answer, helper.answer())
+                if lanes.long.is_full(owner):
                     helper.stop()
                     helper = None
-            if is_long:
-                async with lane.place(owner):
-                    helper = helper or await self._start(owner, errand)
-                    if not await helper.answers_within(limits.READER_SECONDS):
-                        raise TooLargeError(f"This took over {limits.READER_SECONDS} seconds, the limit.")
-            assert helper
-            answer, may_stay = _receive(helper)
-            if may_stay and len(self._idle) < MOST_IDLE:
-                self._idle.append(helper)
-                helper = None
+            async with lanes.long.place(owner):
+                helper = helper or await self._start(owner, errand)
+                if await helper.answers_within(limits.READER_SECONDS):
+                    return cast(Answer, helper.answer())
+            raise TooLargeError(f"This took over {limits.READER_SECONDS} seconds, the limit.")
         finally:
-            if helper:
+            if helper and helper.may_stay and len(self._idle) < MOST_IDLE:
+                self._idle.append(helper)
+            elif helper:
                 helper.stop()
-        if isinstance(answer, Problem):
-            raise ProblemError(answer)
-        return cast(Answer, answer)
 
-    async def stream(self, owner: str, errand: Errand[Iterator[bytes]]) -> AsyncIterator[bytes]:
+    async def stream(self, owner: str, errand: Errand[Iterator[bytes]]) -> AsyncGenerator[bytes]:
         """The helper makes the pieces no faster than the caller takes them."""
-        async with self.downloading.place(owner):
+        async with self._downloading.place(owner):
             helper = await self._start(owner, errand)
             try:
                 while await helper.answers_within(limits.READER_SECONDS):
-                    if isinstance(piece := _receive(helper)[0], Problem):
-                        raise ProblemError(piece)
-                    if piece is None:
+                    if (piece := helper.answer()) is None:
                         return
                     yield piece
                 raise TimeoutError
@@ -151,12 +165,6 @@ class Helpers:
         while self._idle and self._idle[-1].pipe.poll():
             self._idle.pop().stop()
         helper = self._idle.pop() if self._idle else await run_in_threadpool(Helper, self._settings)
+        helper.may_stay = False
         helper.pipe.send((owner, request_id.get(), errand))
         return helper
-
-
-def _receive(helper: Helper) -> tuple[Any, bool]:
-    try:
-        return cast(tuple[Any, bool], helper.pipe.recv())
-    except (EOFError, OSError):
-        raise HelperDiedError("The process that handled this request stopped. Try again.") from None

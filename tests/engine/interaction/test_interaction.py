@@ -208,6 +208,22 @@ def test_the_identity_link_finds_the_constrained_optimum(seed, prevalence):
     assert found == pytest.approx(deviance(np.linalg.lstsq(design, risks)[0]), abs=1e-3)
 
 
+def test_giving_up_starts_that_have_met_loses_no_optimum():
+    """Strong effects on a rare trait give several optima. Below 5,000 rows every start is followed to its end."""
+    basis = span(np.column_stack([np.ones(9), indicators(A), indicators(B)]))
+    for seed in range(12):
+        random = np.random.default_rng(seed)
+        cells, covariates = random.integers(9, size=2600), random.uniform(-1, 1, (2600, 2))
+        affected = random.binomial(2, special.expit(random.normal(0, 3, 9)[cells] + covariates @ [1, 2]))
+        rows = BinomialRows(cells, covariates, affected * 1.0, np.full(2600, 2.0), "identity", 1000)
+        each_twice = np.repeat(np.arange(2600), 2)
+        outcomes = (affected[:, None] > [0, 1]).ravel() * 1.0
+        halved = BinomialRows(
+            cells[each_twice], covariates[each_twice], outcomes, np.ones(5200), "identity", 1000
+        )
+        assert halved.fit(basis).deviance < rows.fit(basis).deviance + 0.01
+
+
 @pytest.mark.parametrize("alike", [False, True])
 def test_the_identity_link_with_covariates(alike):
     data = samples(5, 3000, binary=True)

@@ -46,7 +46,7 @@ class Resampling:
         replicates = request.replicates or max(usual, min(fewest_replicates(request.alpha), 10 * usual + 9))
         block = next((block for block in (1000, 100, 10) if block * size <= BLOCK_VALUES), 1)
         if data.binary:
-            starts = 5 if request.prevalence and rows <= MANY_ROWS else 1
+            starts = 5 if request.prevalence else 1
             passes = 12 if not identity else starts * (60 if rows <= MANY_ROWS else 150)
             return cls(replicates, block, _fitting_seconds(passes, rows, cells, rank, width))
         return cls(replicates, block, _drawing_seconds(layout.counts, rank, width))
@@ -56,9 +56,8 @@ def examining_seconds(data: Observations, layout: CellLayout, request: Interacti
     """For the fits to the data themselves, which are one step."""
     identity = data.binary and request.binary_link == "identity"
     rows = len(alike_samples(data, layout)[0]) if identity else len(data.values)
-    return _fitting_seconds(
-        300 if identity else 25 if data.binary else 1, rows, 0, 0, data.covariates.shape[1]
-    )
+    passes = (1200 if request.prevalence else 300) if identity else 25 if data.binary else 1
+    return _fitting_seconds(passes, rows, 0, 0, data.covariates.shape[1])
 
 
 def _fitting_seconds(passes: int, rows: float, cells: int, rank: int, width: int) -> float:

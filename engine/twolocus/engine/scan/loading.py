@@ -68,10 +68,6 @@ class Groundwork:
         )
         return cls(dataset, loader, measured, covariates, strata, choice)
 
-    @property
-    def reading_seconds(self) -> float:
-        return len(self.choice.one | self.choice.other) * (1.5e-4 + 2e-8 * len(self.measured.values))
-
 
 def load_scan(request: PairScanRequest, work: Groundwork) -> tuple[PackedScan, Reading]:
     loader, measured, strata, choice = work.loader, work.measured, work.strata, work.choice

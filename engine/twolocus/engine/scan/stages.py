@@ -25,8 +25,12 @@ from twolocus.engine.stages import Chunk, Stage
 LONGEST_LOADING_SECONDS = 1
 
 
-def defers(request: PairScanRequest, dataset: Columns | None) -> bool:
-    return Groundwork.of(request, dataset).reading_seconds > LONGEST_LOADING_SECONDS
+def deferred_bytes(request: PairScanRequest, dataset: Columns | None) -> int:
+    work = Groundwork.of(request, dataset)
+    markers, samples = len(work.choice.one | work.choice.other), len(work.measured.values)
+    seconds = markers * (1.5e-4 + 2e-8 * samples)
+    size = markers * (40 + samples * 3 // 8) + 8 * samples * (2 + len(work.covariates))
+    return size if seconds > LONGEST_LOADING_SECONDS else 0
 
 
 def prepare(request: PairScanRequest, dataset: Columns | None) -> Stage:
@@ -99,7 +103,7 @@ scan_pairs = Analysis(
     request_type=PairScanRequest,
     result_type=PairScanResult,
     prepare=prepare,
-    defers=defers,
+    deferred_bytes=deferred_bytes,
     present=present,
     examples={"All pairs of the built-in example dataset": EXAMPLE},
     warm_up=_warm_up,

@@ -125,7 +125,7 @@ def backup(file: Path, data_dir: DataDir = None) -> None:
     from twolocus.service.launch.supervisor import reaching_store
     from twolocus.workers.store.backup import write_backup
 
-    with reaching_store(read_settings(data_dir=data_dir), create=False) as redis:
+    with reaching_store(read_settings(data_dir=data_dir), writing=False) as redis:
         print("Saved {} jobs and {} datasets.".format(*write_backup(redis, file)))
 
 
@@ -138,7 +138,7 @@ def restore(
     from twolocus.workers.store.backup import read_backup
 
     settings = read_settings(data_dir=data_dir)
-    with reaching_store(settings, create=True) as redis:
+    with reaching_store(settings, writing=True) as redis:
         print("Restored {} jobs and {} datasets.".format(*read_backup(redis, settings, file)))
 
 

@@ -192,10 +192,10 @@ def _first_that_loads(settings: Settings, data: Path, socket_path: Path, lock: i
 
 
 @contextmanager
-def reaching_store(settings: Settings, *, create: bool) -> Iterator[Any]:
+def reaching_store(settings: Settings, *, writing: bool) -> Iterator[Any]:
     """A client of the given Redis, of the one that runs on the data directory, or of one started for now."""
     with ExitStack() as stack:
-        if settings.redis_url is None and not (create or (settings.data_dir / "lock").exists()):
+        if settings.redis_url is None and not (writing or (settings.data_dir / "lock").exists()):
             raise StartError(
                 f"There is no store in {settings.data_dir}. Give --data-dir, or set TWOLOCUS_REDIS_URL."
             )
@@ -206,7 +206,7 @@ def reaching_store(settings: Settings, *, create: bool) -> Iterator[Any]:
                 settings = running
         if settings.redis_url is None:
             settings, _ = stack.enter_context(embedded_redis(settings))
-        check_store(redis := connect(settings))
+        check_store(redis := connect(settings), migrate=writing)
         yield redis
 
 

@@ -49,9 +49,7 @@ def _answering(analysis: AnyAnalysis) -> Any:
         helpers = backend.helpers
         async with json_body(request) as body:
             errand = partial(errands.answer, analysis.kind, body)
-            return json_response(
-                await helpers.run(helpers.preparing, caller.owner, errand, is_long=body.is_long)
-            )
+            return json_response(await helpers.run(helpers.preparing, caller.owner, errand, body.size))
 
     return answer
 
@@ -70,7 +68,7 @@ def _submitting(analysis: AnyAnalysis) -> Any:
 
             async def accept(new_id: str) -> str:
                 errand = partial(errands.submit, analysis.kind, body, new_id, key)
-                return await helpers.run(helpers.preparing, caller.owner, errand, is_long=body.is_long)
+                return await helpers.run(helpers.preparing, caller.owner, errand, body.size)
 
             job_id = await backend.create(key, accept)
         with suppress(RedisError):

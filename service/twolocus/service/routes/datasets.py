@@ -32,7 +32,6 @@ from twolocus.service.scratch import scratch_folder
 from twolocus.workers.store.idempotency import Idempotency
 
 READER_DIED = f"The reader stopped: a file is damaged, or needs over {limits.READER_MEMORY_BYTES >> 30} GiB of memory, the limit."
-LONG_UPLOAD_BYTES = 2**22
 EXAMPLE_RECORDS = [
     {
         "id": f"m{i + 1}",
@@ -93,11 +92,11 @@ async def create_dataset(
         )
         digest = await run_in_threadpool(_digest, files, options) if idempotency_key else ""
         key = Idempotency.of("dataset", caller.owner, idempotency_key, digest, digest)
-        is_long = sum(file.path.stat().st_size for file in files) > LONG_UPLOAD_BYTES
+        size = sum(file.path.stat().st_size for file in files)
 
         async def read(new_id: str) -> str:
             errand = partial(errands.upload, files, options, scratch, new_id, key)
-            return await backend.helpers.run(backend.helpers.reading, caller.owner, errand, is_long=is_long)
+            return await backend.helpers.run(backend.helpers.reading, caller.owner, errand, size)
 
         try:
             dataset_id = await backend.create(key, read)

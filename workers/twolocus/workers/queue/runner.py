@@ -20,6 +20,7 @@ from twolocus.workers.store.datasets import DatasetStore
 from twolocus.workers.store.tasks import BROKER_LIST, Lease, LeaseLostError, Seat, TaskStore
 
 STARVED_SECONDS = 10
+FULL_DISK_PAUSE_SECONDS = 1
 TURN_SECONDS, SMALL_TURN_SECONDS = 0.1, 0.7
 """A job keeps its process until it has had this long. In the seat for small jobs it gets time to finish."""
 SHIFT_SECONDS = 1
@@ -63,7 +64,6 @@ class Runner:
             wake(self._celery, calls)
             if now < shift_ends and (last is None or last.job_id != lease.job_id):
                 turn_ends = now + (SMALL_TURN_SECONDS if lease.has_small_seat else TURN_SECONDS)
-            # On a full disk the lease runs out, and the step is run again once there is room.
             with suppress(LeaseLostError, DiskFullError), watched(self.tasks, lease, self._settings):
                 self._attempt(last := lease)
         wake(self._celery, self.tasks.calls())
@@ -71,8 +71,12 @@ class Runner:
     def _attempt(self, lease: Lease) -> None:
         try:
             self._step(lease)
-        except (LeaseLostError, DiskFullError):
+        except LeaseLostError:
             raise
+        except DiskFullError:
+            log.warning("The store's disk has no room for a step's outcome", extra={"job_id": lease.job_id})
+            time.sleep(FULL_DISK_PAUSE_SECONDS)
+            self.tasks.release(lease)
         except RedisError as error:
             # A pipeline's message would quote the command, and with it the data.
             cause = f"{type(error).__name__}: {str(error).rpartition('caused error: ')[2][:300]}"

@@ -45,7 +45,8 @@ def _save(redis: Any, stream: IO[bytes]) -> tuple[int, int]:
         numbers = {job_id: _save_job(redis, archive, job_id) for job_id in job_ids(redis)}
         jobs = sorted(filter(numbers.get, numbers), key=numbers.__getitem__)
         datasets = [i for i in dataset_ids(redis) if _save_dataset(redis, archive, i)]
-        archive.writestr("manifest.json", json.dumps({"format": FORMAT, "jobs": jobs, "datasets": datasets}))
+        number = int(redis.get(key("format")) or FORMAT)
+        archive.writestr("manifest.json", json.dumps({"format": number, "jobs": jobs, "datasets": datasets}))
     return len(jobs), len(datasets)
 
 

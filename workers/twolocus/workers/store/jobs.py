@@ -11,10 +11,9 @@ import zstandard
 
 from twolocus.engine.errors import InputError
 from twolocus.engine.schema import JobRequest, ReplyModel
-from twolocus.engine.stages import Stage
 from twolocus.engine.versions import versions
 from twolocus.workers.errors import NotFoundError, Problem, TooManyJobsError
-from twolocus.workers.packing import PackedStage, pack_stage
+from twolocus.workers.packing import PackedStage
 from twolocus.workers.settings import Settings
 from twolocus.workers.store import disk
 from twolocus.workers.store.connection import key
@@ -42,7 +41,7 @@ class JobSummary(ReplyModel):
     labels: dict[str, str]
     dataset_id: str | None = None
     stored_bytes: int
-    """What it counts against your quota. For an unfinished simulation this includes the data still to come."""
+    """What it counts against your quota. For an unfinished job this includes what is reserved."""
     created_at: datetime
     started_at: datetime | None = None
     finished_at: datetime | None = None
@@ -96,10 +95,10 @@ class JobStore:
         job_id: str,
         kind: str,
         request: JobRequest,
-        stage: Stage | None,
+        first: PackedStage,
         idempotency: Idempotency | None,
     ) -> str:
-        """Store a job for good, and give its id or that of its double. Without a stage, a worker prepares it."""
+        """Store a job for good, and give its id or that of its double. Without a plan, a worker prepares it."""
         labels = [f"{name}:{value}" for name, value in request.labels.items()]
         fields = {
             "owner": self._owner,
@@ -115,7 +114,6 @@ class JobStore:
         if request.webhook_url:
             fields |= {"webhook_url": request.webhook_url, "webhook_status": "pending"}
         body = zstandard.compress(request.model_dump_json(exclude_none=True).encode())
-        first = pack_stage(stage) if stage else PackedStage()
         require_storable(self._redis, body, first.plan)
         most, room = self._settings.max_unfinished_jobs, Room.of(self._redis, self._settings)
         match operate(self._redis, "accept", job_id, json.dumps(fields), body, most, room.to_json(), *first):

@@ -14,7 +14,7 @@ FORMAT = 2
 DURABLE_SETTINGS = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}
 
 
-def check_store(redis: Any) -> None:
+def check_store(redis: Any, *, migrate: bool = True) -> None:
     """Refuse a server that could evict or forget jobs, or data of a later release."""
     try:
         found = int(redis.get(key("format")) or 0)
@@ -23,9 +23,9 @@ def check_store(redis: Any) -> None:
             raise StartError(
                 f"This store has format {found}, and this release reads {FORMAT}. Upgrade twolocus."
             )
-        if found == 1:
+        if migrate and found == 1:
             _add_sizes_and_lines(redis)
-        if found < FORMAT:
+        if migrate and found < FORMAT:
             redis.set(key("format"), FORMAT)
     except RedisError as error:
         raise StartError(f"Cannot use the Redis of TWOLOCUS_REDIS_URL: {error}") from None

@@ -99,6 +99,11 @@ class TaskStore:
         """Whether a small job waits for this task's seat. This only reads, and raises if the lease is lost."""
         return bool(self._as_holder(lease, "is_in_the_way", versions().engine))
 
+    def release(self, lease: Lease) -> None:
+        """Hand a task back without counting the try. If even that cannot be written, the lease runs out."""
+        if self._can_write():
+            self._as_holder(lease, "release")
+
     def give_way(self, lease: Lease) -> None:
         """Hand back the task of a job that proved not to be small."""
         self._as_holder(lease, "give_way")

@@ -74,7 +74,7 @@ local function begin_stage(id, plan, chunk_count, kept_bytes, has_long_step)
   call('SET', key('job', id, 'plan'), plan)
   call('HINCRBY', key('job', id), 'stage', 1)
   local total = get(id, 'completed') + chunk_count + 1
-  set(id, 'next_chunk', 0, 'chunk_count', chunk_count, 'total', total, 'kept_bytes', kept_bytes)
+  set(id, 'next_chunk', 0, 'chunk_count', chunk_count, 'total', total, 'kept_bytes', kept_bytes, 'is_long', has_long_step)
   if total > MOST_STEPS_OF_SMALL_JOB or has_long_step == '1' then leave_line('small', id) end
   fill_window(id)
   measure(id)
@@ -83,7 +83,7 @@ end
 local function start_over(id)
   clear_stage(id)
   call('HINCRBY', key('job', id), 'stage', 1)
-  set(id, 'completed', 0)
+  set(id, 'completed', 0, 'is_long', 1)
   open(id, 'prepare')
   measure(id)
 end
@@ -121,7 +121,7 @@ local function write_fields(id, fields)
   for field, value in pairs(fields) do set(id, field, value) end
 end
 
--- With an empty plan, a worker prepares the job.
+-- With an empty plan, a worker prepares the job, and `kept_bytes` are reserved for the plan.
 function operations.accept(id, fields, request, most_unfinished, limits, plan, chunk_count, kept_bytes, has_long_step)
   fields = cjson.decode(fields)
   local owner, dataset = fields.owner, fields.dataset_id
@@ -140,6 +140,7 @@ function operations.accept(id, fields, request, most_unfinished, limits, plan, c
   call('SET', key('job', id, 'request'), request)
   operations.enrol(id)
   if plan == '' then
+    set(id, 'kept_bytes', kept_bytes)
     start_over(id)
   else
     join_line('small', id, '-' .. number)

@@ -2,9 +2,10 @@
 --
 -- A seat is "worker/index": a place in one worker's pool, which a new process inherits from a dead one. A lease's
 -- token is "seat/line/nonce". Each worker serves the line "all" with a set number of seats, and "small" with one more.
+-- While long steps hold all the others, that one also takes the short steps of any job.
 
 local BROKER = key('tasks')
-local MOST_DEATHS, OUTAGE_MS = 3, 5000
+local MOST_DEATHS, OUTAGE_MS, LONG_STEP_MS = 3, 5000, 2000
 
 local function leases()
   local found, flat = {}, call('HGETALL', HOLDERS)
@@ -30,19 +31,22 @@ local function may_run(id, engine)
   return true
 end
 
-local function next_in_line(line, engine)
+local function next_in_line(line, engine, passes_over)
   for _, owner in ipairs(call('ZRANGE', key('line', line), 0, -1)) do
     for place = 0, call('ZCARD', key('line', line, owner)) - 1 do
       local id = call('ZRANGE', key('line', line, owner), place, place)[1]
-      if queued_task(id) and may_run(id, engine) then return id end
+      if not (passes_over and passes_over(id)) and queued_task(id) and may_run(id, engine) then return id end
     end
   end
 end
 
+local function has_long_step(id) return get(id, 'is_long') == '1' end
+local function has_run_long(task) return now - (call('HGET', CLAIMED, task) or 0) > LONG_STEP_MS end
+
 -- How many messages Celery should carry: one for each worker, if a free seat could take a queued task.
 function operations.calls()
   if call('LLEN', BROKER) > 0 or call('EXISTS', QUEUED) == 0 then return 0 end
-  local free, seen, workers = {all = 0, small = 0}, {}, 0
+  local free, seen, workers, held_up = {all = 0, small = 0}, {}, 0, false
   for _, seat in ipairs(live_workers()) do
     local worker = string.match(seat, '^[^:]+:([^/]+)')
     if not seen[worker] then seen[worker], workers = true, workers + 1 end
@@ -50,21 +54,26 @@ function operations.calls()
   end
   for _, lease in ipairs(leases()) do
     if seen[lease.worker] then free[lease.line] = free[lease.line] - 1 end
+    held_up = held_up or has_run_long(lease.task)
   end
-  return (free.all > 0 or (free.small > 0 and next_in_line('small'))) and workers or 0
+  return (free.all > 0 or (free.small > 0 and (held_up or next_in_line('small')))) and workers or 0
 end
 
 -- `last` is the job of the process's last task. It goes on if its turn is not over, or if it needs only combining.
 function operations.claim(seat, nonce, lease_ms, engine, seats, last, in_turn)
-  local worker, busy = string.match(seat, '^[^/]+'), 0
+  local worker, busy, held_up = string.match(seat, '^[^/]+'), 0, true
   for _, lease in ipairs(leases()) do
-    if lease.worker == worker and lease.seat ~= seat and lease.line == 'all' then busy = busy + 1 end
+    if lease.worker == worker and lease.seat ~= seat and lease.line == 'all' then
+      busy, held_up = busy + 1, held_up and has_run_long(lease.task)
+    end
   end
   local line = busy < tonumber(seats) and 'all' or 'small'
   local following = queued_task(last)
   local goes_on = following and (in_turn == '1' or string.find(following, ':combine$'))
     and call('ZSCORE', key('line', line, get(last, 'owner')), last) and may_run(last, engine)
   local id = goes_on and last or next_in_line(line, engine)
+  local served = id and line or 'all'
+  id = id or (line == 'small' and held_up and next_in_line('all', engine, has_long_step))
   if not id then return end
   if get(id, 'engine') ~= engine then
     set(id, 'engine', engine)
@@ -75,7 +84,7 @@ function operations.claim(seat, nonce, lease_ms, engine, seats, last, in_turn)
   call('ZADD', LEASES, now + lease_ms, task)
   call('HSET', HOLDERS, task, token)
   call('HSET', CLAIMED, task, now)
-  call('ZADD', key('line', line), microseconds, get(id, 'owner'))
+  call('ZADD', key('line', served), microseconds, get(id, 'owner'))
   call('ZADD', key('line', 'all', get(id, 'owner')), microseconds, id)
   if get(id, 'status') == 'queued' then
     set_status(id, 'running')
@@ -103,9 +112,13 @@ function held.renew(_, task, lease_ms)
   call('ZADD', LEASES, now + lease_ms, task)
 end
 
--- Whether the task holds the seat that is kept for small jobs, while one of those waits.
-function held.is_in_the_way(_, task, engine)
-  return string.find(call('HGET', HOLDERS, task), '/small/') and next_in_line('small', engine) and 1
+-- Whether the task holds the seat that is kept for small jobs, while another job could use it better.
+function held.is_in_the_way(id, task, engine)
+  if not string.find(call('HGET', HOLDERS, task), '/small/') then return end
+  local function is_own(other) return other == id end
+  local function is_own_or_long(other) return other == id or has_long_step(other) end
+  local waiting = next_in_line('small', engine, is_own) or (has_run_long(task) and next_in_line('all', engine, is_own_or_long))
+  return waiting and 1
 end
 
 function held.release(_, task)
@@ -114,6 +127,7 @@ function held.release(_, task)
 end
 
 function held.give_way(id, task)
+  if has_run_long(task) then set(id, 'is_long', 1) end
   held.release(id, task)
   leave_line('small', id)
 end
