@@ -17,6 +17,7 @@ from twolocus.workers.queue.broker import create_celery, wake
 from twolocus.workers.settings import Settings
 from twolocus.workers.store.connection import connect, connect_async
 from twolocus.workers.store.idempotency import Idempotency
+from twolocus.workers.store.jobs import StoredJob
 from twolocus.workers.store.tasks import TaskStore
 
 REPLY_CACHE_BYTES = 64 * 2**20
@@ -25,11 +26,17 @@ REPLY_CACHE_BYTES = 64 * 2**20
 class Backend:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.redis, self._celery = settings, connect(settings), create_celery(settings)
-        self.async_redis, self.tasks = connect_async(settings), TaskStore(self.redis, settings)
+        self.tasks = TaskStore(self.redis, settings)
+        # The library's own blocking pool is not first come, first served, so under load some polls would starve.
+        self._async_redis, self._connections = connect_async(settings), asyncio.Semaphore(64)
         self.replies = LRUCache[str, bytes](REPLY_CACHE_BYTES, len)
         """Finished jobs, by their ETag."""
         self.helpers, self.endings = Helpers(settings), Endings(self.redis)
         self._under_way = WeakValueDictionary[tuple[str, ...], asyncio.Lock]()
+
+    async def read_job(self, caller: Caller, job_id: str) -> StoredJob:
+        async with self._connections:
+            return await caller.jobs.read_async(self._async_redis, job_id)
 
     def wake_workers(self) -> None:
         wake(self._celery, self.tasks.calls())

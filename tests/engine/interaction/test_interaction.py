@@ -22,6 +22,7 @@ from tests.engine.interaction.examples import (
     summaries,
 )
 from tests.engine.models.examples import COMMON, RISKS, seeds
+from twolocus.engine import newton
 from twolocus.engine.binomial import BinomialRows
 from twolocus.engine.links import LINKS
 from twolocus.engine.models.model import Model
@@ -208,20 +209,22 @@ def test_the_identity_link_finds_the_constrained_optimum(seed, prevalence):
     assert found == pytest.approx(deviance(np.linalg.lstsq(design, risks)[0]), abs=1e-3)
 
 
-def test_giving_up_starts_that_have_met_loses_no_optimum():
-    """Strong effects on a rare trait give several optima. Below 5,000 rows every start is followed to its end."""
-    basis = span(np.column_stack([np.ones(9), indicators(A), indicators(B)]))
-    for seed in range(12):
-        random = np.random.default_rng(seed)
-        cells, covariates = random.integers(9, size=2600), random.uniform(-1, 1, (2600, 2))
-        affected = random.binomial(2, special.expit(random.normal(0, 3, 9)[cells] + covariates @ [1, 2]))
-        rows = BinomialRows(cells, covariates, affected * 1.0, np.full(2600, 2.0), "identity", 1000)
-        each_twice = np.repeat(np.arange(2600), 2)
-        outcomes = (affected[:, None] > [0, 1]).ravel() * 1.0
-        halved = BinomialRows(
-            cells[each_twice], covariates[each_twice], outcomes, np.ones(5200), "identity", 1000
-        )
-        assert halved.fit(basis).deviance < rows.fit(basis).deviance + 0.01
+@pytest.mark.parametrize("seed", [83, 104, 125, 168])
+def test_giving_up_starts_that_have_met_loses_no_optimum(seed):
+    """These seeds give several optima. The slow definition follows every start to its end."""
+    random, size = np.random.default_rng(seed), newton.MANY_ROWS + 1
+    cells = 3 * random.binomial(2, 0.2, size) + random.binomial(2, 0.3, size)
+    covariates = np.column_stack([random.normal(size=size), random.choice([-0.5, 2.0], size, p=[0.8, 0.2])])
+    affected = random.random(size) < special.expit(random.normal(0, 4, 9)[cells] + covariates @ [0.3, 0.2])
+    rows = BinomialRows(cells, covariates, affected * 1.0, np.ones(size), "identity", 1000.0)
+    basis, optima = span(np.column_stack([np.ones(9), indicators(A), indicators(B)])).copy(), []
+    for start in range(10):
+        parameters = np.r_[np.full(9, affected.mean() / (1000 - 999 * affected.mean())), 0, 0]
+        if start:
+            newton._lean(basis, start - 1, 1.0, parameters)
+        optima.append(newton._fade_barrier(rows._packed(), basis, parameters, 1e-10))
+    assert optima[0] > np.nanmin(optima) + 0.1
+    assert rows.fit(basis).deviance == pytest.approx(np.nanmin(optima), abs=0.01)
 
 
 @pytest.mark.parametrize("alike", [False, True])

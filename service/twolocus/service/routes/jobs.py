@@ -60,7 +60,7 @@ async def job_when_done(request: Request, job_id: str, wait: float, kind: str | 
     backend, caller = await backend_of(request), await caller_of(request)
     if job_id == LATEST:
         job_id = (await run_in_threadpool(caller.find_job, job_id, kind)).id
-    job = of_kind(await caller.jobs.read_async(backend.async_redis, job_id), kind)
+    job = of_kind(await backend.read_job(caller, job_id), kind)
     request.state.job_id = job_id
     if wait and not job.done:
         job = await _ended(request, backend, caller, job_id, min(wait, LONGEST_WAIT))
@@ -87,7 +87,7 @@ async def _ended(
         try:
             while True:
                 alarm.clear()
-                job = await caller.jobs.read_async(backend.async_redis, job_id)
+                job = await backend.read_job(caller, job_id)
                 if job.done or leaving.done() or time.monotonic() >= deadline:
                     return job
                 with anyio.move_on_after(deadline - time.monotonic()):

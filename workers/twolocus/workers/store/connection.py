@@ -56,7 +56,4 @@ def connect(settings: Settings) -> Any:
 
 def connect_async(settings: Settings) -> Any:
     retry = AsyncRetry(NoBackoff(), 1, supported_errors=(RedisConnectionError,))
-    pool = aio.BlockingConnectionPool.from_url(
-        redis_url(settings), max_connections=32, timeout=5, retry=retry, **TIMEOUTS
-    )
-    return aio.Redis(connection_pool=pool)
+    return aio.Redis.from_url(redis_url(settings), retry=retry, **TIMEOUTS)
