@@ -6,7 +6,7 @@ import tempfile
 import pytest
 
 import twolocus as tl
-from tests.running import TWOLOCUS, environment, wait_for
+from tests.running import TWOLOCUS, environment, free_port, wait_for
 from tests.system import faulty_worker
 from twolocus.engine.penetrance.request import LISTERIA
 from twolocus.engine.studies.simulation.stages import simulate
@@ -147,6 +147,20 @@ def test_the_database_and_the_password_may_be_in_the_query_of_a_redis_url(cluste
         assert cluster.client.analyse(ROUTE, QUICK)["sample_size"] == 116
         assert cluster.store.dbsize() == 0
         assert "WARNING" not in cluster.api.log.read_text()
+
+
+def test_a_redis_behind_tls_is_trusted_by_the_certificate_that_the_url_names(cluster, tmp_path):
+    certificate, secret, port = tmp_path / "certificate.pem", tmp_path / "key.pem", free_port()
+    making = (
+        "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1"
+    )
+    subprocess.run([*making.split(), "-out", certificate, "-keyout", secret], check=True, capture_output=True)
+    tls = {"port": port, "cert-file": certificate, "key-file": secret, "auth-clients": "no"}
+    cluster.start_redis(**{f"tls-{name}": value for name, value in tls.items()})
+    url = f"rediss://127.0.0.1:{port}?password=secret&ssl_ca_certs={certificate}"
+    cluster.start_api(redis_url=url)
+    cluster.start_worker(redis_url=url)
+    assert cluster.client.analyse(ROUTE, QUICK, 60)["sample_size"] == 116
 
 
 def test_a_value_that_redis_cannot_take_fails_its_job_with_the_cause(cluster):

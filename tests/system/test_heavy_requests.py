@@ -5,6 +5,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+import httpx
 import numpy as np
 import psutil
 import pytest
@@ -110,3 +111,16 @@ def test_an_upload_that_is_cut_off_or_killed_leaves_no_file_and_is_no_server_err
     assert scratch()
     cluster.start_api()
     wait_for(lambda: not scratch(), 30)
+
+
+def test_a_download_that_nobody_reads_is_dropped(cluster, client):
+    cluster.start_worker()
+    simulation = {"model": {"form": "variance_shares", "shares": {"add_a": 0.2}}, "design": "f2"}
+    job = client.finish(
+        client.submit("simulations", simulation | {"sample_size": 100_000, "dataset_count": 20})
+    )
+    with client.stream("GET", f"/v1/jobs/{job['id']}/artifacts/data.csv") as reply:
+        wait_for(lambda: "/artifacts/" in cluster.api.log.read_text(), 90)
+        wait_for(lambda: not cluster.api.helpers(), 10)
+        with pytest.raises(httpx.RemoteProtocolError):
+            reply.read()
