@@ -14,6 +14,7 @@ from twolocus.service.errands import KeepDatasetRequest
 from twolocus.service.problems import MEDIA_TYPE
 from twolocus.workers.errors import Problem
 
+TAGS = ["analyses", "datasets", "jobs", "service"]
 REFERENCE = "#/components/schemas/{model}"
 
 
@@ -23,10 +24,13 @@ def specification(app: FastAPI) -> dict[str, Any]:
         version=app.version,
         description=app.description,
         routes=app.routes,
-        tags=[{"name": name} for name in ("analyses", "datasets", "jobs", "service")],
         separate_input_output_schemas=False,
     )
-    components = document["components"]
+    # In the order in which a reader can try them, which is not that of the router.
+    paths = sorted(
+        document["paths"].items(), key=lambda item: TAGS.index(next(iter(item[1].values()))["tags"][0])
+    )
+    document["paths"], components = dict(paths), document["components"]
     for unused in ("HTTPValidationError", "ValidationError"):
         del components["schemas"][unused]
     unseen: list[Any] = [Problem, KeepDatasetRequest, *(analysis.request_type for analysis in ANALYSES)]
