@@ -2,6 +2,7 @@ import gzip
 import http.client
 import json
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
 
 from tests.inputs.reading import STUDY, rows, text
 from tests.inputs.test_genetic_formats import BED_SET, VCF_HEADER, variant
@@ -100,3 +101,11 @@ def test_an_analysis_names_its_dataset_by_id_and_the_example_is_always_there(cli
     assert client.get("/v1/datasets/example").json()["sample_count"] == 400
     best = client.analyse("pair-scans", body | {"dataset_id": "example"})["pairs"][0]
     assert (best["a"], best["b"]) == ("snp1", "snp2")
+
+
+def test_an_upload_larger_than_any_disk_is_too_large_and_not_one_to_retry(service):
+    connection = HTTPConnection(service.url.removeprefix("http://"))
+    connection.request(
+        "POST", "/v1/datasets", headers={"Content-Type": "application/json", "Content-Length": 2**50}
+    )
+    assert connection.getresponse().status == 413

@@ -88,8 +88,9 @@ def file_digest(path: Path) -> str:
 
 async def uploaded(request: Request, scratch: Path) -> tuple[list[UploadedFile], dict[str, str]]:
     """The files, and the form's other fields. Files are saved under numbers; their own names never touch the disk."""
-    # A form's files are written twice, and the store may share their disk.
-    if free_bytes(scratch) < 2 * int(request.headers.get("content-length", 0)) + MARGIN:
+    # A form's files are written twice, and the store may share their disk. Past the limit, the gate's 413 is due.
+    announced = int(request.headers.get("content-length", 0))
+    if announced <= limits.UPLOAD_BYTES and free_bytes(scratch) < 2 * announced + MARGIN:
         raise DiskFullError("The disk that the service keeps temporary files on has no room for this upload.")
     if is_json(request):
         await _save(b"", request.stream(), scratch / "0")
