@@ -1,7 +1,10 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
+import pandas as pd
 import pytest
 
+import twolocus as tl
 from tests.running import wait_for
 from twolocus.engine.penetrance.request import LISTERIA
 
@@ -118,3 +121,18 @@ def test_a_job_is_sent_again_only_once_it_has_changed(client):
     assert (unchanged.status_code, unchanged.content) == (304, b"")
     client.delete(url)
     assert client.get(url).status_code == 404
+
+
+def test_the_identity_link_with_many_sites_runs_as_a_job(client):
+    random, size = np.random.default_rng(1), 50_000
+    a, b, site = (random.integers(count, size=size) for count in (3, 3, 20))
+    table = pd.DataFrame(
+        {"a": a, "b": b, "site": site, "y": 1 * (random.random(size) < 0.3 + 0.1 * a + site / 100)}
+    )
+    body = {role: {"column": role} for role in "ab"} | {"trait": {"column": "y", "affected": 1}, "seed": 1}
+    body |= {"covariates": ["site"], "categorical": ["site"], "link": "identity", "prevalence": 0.01}
+    dataset = client.upload({"t.csv": table.to_csv(index=False)})
+    tests = client.analyse("interaction-tests", body | {"dataset_id": dataset["id"]})["tests"]
+    assert tests == tl.interaction_test(table, **body).to_dict()["tests"]
+    p_values = {test["name"]: test["p_value"] for test in tests}
+    assert p_values["main_a"] < 0.01 < p_values["main_b"]
