@@ -33,7 +33,7 @@ class StoreCollector(Collector):
             ("tasks_running", "Tasks that a worker holds", redis.zcard(key("leases"))),
             ("store_bytes", "Memory that Redis uses", used),
             ("store_quota_bytes", "Memory past which new work is refused", room.store),
-            ("store_reserved_bytes", "Memory kept for the data of unfinished simulations", promised),
+            ("store_reserved_bytes", "Memory kept for what unfinished jobs will store", promised),
             ("disk_free_bytes", "Free space on the store's disk", room.disk + MARGIN),
         ):
             if value < UNLIMITED:

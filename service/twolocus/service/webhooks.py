@@ -81,14 +81,13 @@ class WebhookSender:
     def _attempt(self, job_id: str) -> None:
         if not (record := self._redis.hgetall(key("job", job_id))):
             return
-        url, failures = record[b"webhook_url"].decode(), int(record.get(b"webhook_attempts", 0))
-        job = StoredJob(job_id, record).summary.model_dump(
-            mode="json", exclude_none=True, exclude={"webhook_status"}
-        )
+        stored = StoredJob(job_id, record)
+        url, failures = stored.field("webhook_url"), int(stored.field("webhook_attempts") or 0)
+        job = stored.summary.model_dump(mode="json", exclude_none=True, exclude={"webhook_status"})
         event = {"type": f"job.{job['status']}", "timestamp": job["finished_at"], "data": job}
         # A 410 holds for every job up to then. A later job that names the URL subscribes it again.
-        gone = key("gone", record[b"owner"].decode(), hashlib.sha256(url.encode()).hexdigest())
-        is_gone = int(self._redis.get(gone) or 0) >= int(record[b"number"])
+        gone = key("gone", stored.field("owner"), hashlib.sha256(url.encode()).hexdigest())
+        is_gone = int(self._redis.get(gone) or 0) >= int(stored.field("number"))
         status, pause = "abandoned", 0.0
         # The list may have changed since the job was accepted.
         if self._signer and is_allowed(url, self._settings) and not is_gone:

@@ -97,12 +97,15 @@ class BinaryFits:
             layout.sums(data.values), layout.counts, request.binary_link, oversampling
         )
         if layout.covariates.varying.size:
-            samples = layout.cell_of_row, layout.covariates.varying, data.values, np.ones(len(data.values))
+            cells, covariates = layout.cell_of_row, layout.covariates.varying
+            affected, totals = data.values, np.ones(len(data.values))
             if request.binary_link == "identity":
                 first, groups = alike_samples(data, layout)
-                sums = (np.bincount(groups, values).astype(np.float64) for values in samples[2:])
-                samples = samples[0][first], samples[1][first], next(sums), next(sums)
-            rows = BinomialRows(*samples, request.binary_link, oversampling)
+                cells, covariates = cells[first], covariates[first]
+                affected, totals = (
+                    np.bincount(groups, each).astype(np.float64) for each in (affected, totals)
+                )
+            rows = BinomialRows(cells, covariates, affected, totals, request.binary_link, oversampling)
         return cls(rows, layout, margins_fixed=request.prevalence is not None)
 
     def under(self, link: Link) -> "BinaryFits":

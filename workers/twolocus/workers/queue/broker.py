@@ -43,7 +43,7 @@ def create_celery(settings: Settings) -> Celery:
         },
         worker_prefetch_multiplier=1,
         worker_pool_start_method="fork" if FORKS else "spawn",
-        # A new process loads every kernel first, and compiles any that the cache has lost.
+        # A process that is not forked loads every kernel first, and compiles any that the cache has lost.
         worker_proc_alive_timeout=900,
         worker_enable_remote_control=False,
         worker_cancel_long_running_tasks_on_connection_loss=False,

@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 import zipfile
 import zlib
 from collections import Counter, defaultdict
@@ -22,18 +23,16 @@ DOCUMENTS = ("request", "result")
 
 def write_backup(redis: Any, path: Path) -> tuple[int, int]:
     """The numbers of jobs and of datasets written. The file appears only once it is whole."""
-    partial = path.with_name(f".{path.name}.partial")
     try:
         if path.exists():
             raise StartError(f"{path} exists already. Choose another name.")
-        try:
-            with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as stream:
+        with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as folder:
+            (partial := Path(folder) / "partial").touch(0o600)
+            with partial.open("wb") as stream:
                 counts = _save(redis, stream)
                 stream.flush()
                 os.fsync(stream)
             partial.rename(path)
-        finally:
-            partial.unlink(missing_ok=True)
     except OSError as error:
         raise StartError(f"Cannot write {path}: {error.strerror}.") from None
     return counts
