@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.engine.interaction.examples import analyse, binary_table, examined, samples, summaries
+from tests.engine.interaction.examples import analyse, binary_table, examined, is_binary, samples, summaries
 from tests.engine.scan.examples import awkward, packed, scan
 from twolocus.engine import stages
 from twolocus.engine.interaction import bootstrap
@@ -11,8 +11,8 @@ from twolocus.engine.scan.effort import ScanEffort, divide
 SPARSE = {
     "table": (binary_table([2, 4, 6, 4, 8, 10, 6, 10, 20], 20), 9999),
     "binary with covariates": (samples(1, 220, binary=True), 999),
-    "measurements": (samples(1, 60, binary=False), 9999),
-    "summaries": (summaries([0, 0, 0, 0, 1, 0, 0, 0, 3], [1] * 8 + [5], [60] * 8 + [4]), 9999),
+    "measurements": (samples(1, 60, binary=False), 2999),
+    "summaries": (summaries([0, 0, 0, 0, 1, 0, 0, 0, 3], [1] * 8 + [5], [60] * 8 + [4]), 2999),
 }
 
 
@@ -31,12 +31,13 @@ def retime_scans(patch, pair_seconds, outcome_seconds, chunk_seconds):
 @pytest.mark.parametrize("name", SPARSE)
 def test_an_interaction_test_keeps_its_replicates_and_p_values(name, monkeypatch):
     data, replicates = SPARSE[name]
-    expected, chunks = analyse(data, seed=3), []
+    options = {"seed": 3} | ({} if is_binary(data) else {"replicates": replicates})
+    expected, chunks = analyse(data, **options), []
     assert expected.tests[0].replicates == replicates
     for estimates in ((1e-12, 0.5), (0.05, 0.5), (1e-4, 1e-9), (0.05, 1e9)):
         retime_tests(monkeypatch, *estimates)
-        assert analyse(data, seed=3).to_dict() == expected.to_dict()
-        chunks.append(len(examined(data).schedule))
+        assert analyse(data, **options).to_dict() == expected.to_dict()
+        chunks.append(len(examined(data, **options).schedule))
     assert min(chunks) == 1
     assert max(chunks) >= 10
 

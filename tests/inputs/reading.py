@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import twolocus as tl
-from twolocus.engine.data.loading import load_observations
+from twolocus.engine.data.observations import load_observations
 from twolocus.engine.data.request import ObservedRequest, WithCovariates
 from twolocus.engine.errors import validated
 

@@ -233,10 +233,9 @@ def test_files_join_by_id_and_account_for_strays():
     assert (dataset.details.duplicate_ids, dataset.details.files[0].unmatched_ids) == (["twice"], ["only_g"])
     data = observe(dataset)
     assert [(e.reason, e.samples) for e in data.account.exclusions] == [
-        ("duplicate_id", ["twice", "twice"]),
         ("unmatched_id", ["only_g"]),
     ]
-    assert data.values.tolist() == [row[3] for row in STUDY]
+    assert data.values.tolist() == [*(row[3] for row in STUDY), 1, 2]
 
 
 def test_files_never_join_by_position():

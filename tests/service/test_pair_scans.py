@@ -128,8 +128,8 @@ def test_the_grid_holds_the_best_pair_of_each_two_bins(client, panel):
     grid = {(cell["bin_a"], cell["bin_b"]): cell["log10_p_value"] for cell in result["grid"]}
     best = {}
     for pair in reversed(result["pairs"]):
-        best[int(pair["a"][1:]) // 10, int(pair["b"][1:]) // 10] = pair["log10_p_value"]
-    assert best.items() <= grid.items()
+        best[int(pair["a"][1:]) // 10, int(pair["b"][1:]) // 10] = np.log10(pair["p_value_unadjusted"])
+    assert best == pytest.approx({bins: grid[bins] for bins in best})
     assert min(grid, key=grid.get) == (3, 90)
     assert {"name": "m1000", "reason": "not_autosomal", "detail": "It lies on chromosome X."} in result[
         "skipped_markers"

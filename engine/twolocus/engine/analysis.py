@@ -99,7 +99,7 @@ class Analysis(Generic[Request, Answer]):
         body = {name: _plain(value) for name, value in fields.items()}
         named = {
             name: {"column": body[name]}
-            for name in (*LOCUS_ROLES, "trait")
+            for name in (*LOCUS_ROLES, "trait", "exposure")
             if isinstance(body.get(name), str)
         }
         return body | named | ({"dataset_id": dataset.id} if dataset else {})

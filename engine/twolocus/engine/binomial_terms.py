@@ -34,6 +34,12 @@ def identity_curve(predictor: float) -> Curve:
 
 
 @inlined
+def log_curve(predictor: float, complement: bool) -> Curve:
+    power, rest = math.exp(predictor), -math.expm1(predictor)
+    return (rest, power, -power, 1.0) if complement else (power, rest, power, 1.0)
+
+
+@inlined
 def curve_terms(curve: Curve, affected: float, total: float) -> Terms:
     p, q, slope, bend = curve
     unaffected = total - affected

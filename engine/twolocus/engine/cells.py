@@ -4,11 +4,12 @@
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from scipy import special
 
-from twolocus.engine.arrays import Floats, Ints
+from twolocus.engine.arrays import Flags, Floats, Ints
 
 SIZE, MEAN, SQUARES = range(3)
 
@@ -45,3 +46,11 @@ def exact_interval(successes: float, trials: int, confidence: float = 0.95) -> t
     lower = special.betaincinv(successes, failures + 1, tail) if successes else 0.0
     upper = special.betaincinv(successes + 1, failures, 1 - tail) if failures else 1.0
     return float(lower), float(upper)
+
+
+def by_occupancy(sizes: Floats) -> Iterator[tuple[Flags, Flags]]:
+    """Each pattern of occupied cells, with the data sets that have it."""
+    patterns = (sizes > 0) @ (1 << np.arange(sizes.shape[1]))
+    for pattern in np.unique(patterns):
+        members = patterns == pattern
+        yield sizes[members.argmax()] > 0, members

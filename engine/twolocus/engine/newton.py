@@ -14,6 +14,7 @@ from twolocus.engine.binomial_terms import (
     Terms,
     curve_terms,
     identity_curve,
+    log_curve,
     logit_terms,
     probit_curve,
     saturated_loss,
@@ -21,7 +22,9 @@ from twolocus.engine.binomial_terms import (
 from twolocus.engine.cholesky import factor, solve
 from twolocus.engine.compiled import inner, kernel
 
-LOGIT, PROBIT, IDENTITY = range(3)
+LOGIT, PROBIT, IDENTITY, LOG, LOG_COMPLEMENT = range(5)
+"""From IDENTITY on, a predictor could leave the range of a penetrance."""
+
 MOST_STEPS = 200
 MOST_HALVINGS = 70
 MOST_LEANINGS = 9
@@ -58,7 +61,7 @@ def fit(rows: Rows, basis: Floats, parameters: Floats) -> float:
     """
     link, oversampling, _, _, affected, totals = rows
     tolerance = max(1e-10, 1e-14 * totals.sum())
-    if link != IDENTITY:
+    if link < IDENTITY:
         return _descend(rows, basis, _coordinates(basis, parameters), parameters, 0.0, 0.0, tolerance)
 
     cases = affected.sum() + 0.5
@@ -70,9 +73,10 @@ def fit(rows: Rows, basis: Floats, parameters: Floats) -> float:
     reached = np.full((1 + leanings, len(basis)), np.inf)
     for start in range(1 + leanings):
         candidate[:] = 0.0
-        candidate[: len(basis)] = average
+        candidate[: len(basis)] = _predictor(link, average)
         if start:
-            _lean(basis, (start - 1) * len(basis) // leanings, 1.0 if oversampling > 1 else 0.0, candidate)
+            end = _predictor(link, 1.0 if oversampling > 1 else 0.0)
+            _lean(basis, (start - 1) * len(basis) // leanings, end, candidate)
         if leanings and len(totals) > MANY_ROWS:
             coefficients = _coordinates(basis, candidate)
             found = _descend(
@@ -86,6 +90,13 @@ def fit(rows: Rows, basis: Floats, parameters: Floats) -> float:
             for index in range(len(parameters)):
                 parameters[index] = candidate[index]
     return best
+
+
+@inner
+def _predictor(link: int, penetrance: float) -> float:
+    if link == IDENTITY:
+        return penetrance
+    return math.log(max(penetrance if link == LOG else 1 - penetrance, 1e-12 if 0 < penetrance < 1 else 0.01))
 
 
 @inner
@@ -266,15 +277,16 @@ def _sum_rows(
             term, residual, weight = _sampled(
                 probit_curve(predictor), affected[row], totals[row], oversampling
             )
-        elif 0 < predictor < 1:
-            term, residual, weight = _sampled(
-                identity_curve(predictor), affected[row], totals[row], oversampling
-            )
-            penalty -= barrier * math.log(predictor * (1 - predictor))
-            residual += barrier * (1 / predictor - 1 / (1 - predictor))
-            weight += curved_barrier * (1 / predictor**2 + 1 / (1 - predictor) ** 2)
         else:
-            return math.inf, 0.0
+            curve = identity_curve(predictor) if link == IDENTITY else log_curve(predictor, link != LOG)
+            p, q, slope, bend = curve
+            if not (p > 0 and q > 0):
+                return math.inf, 0.0
+            term, residual, weight = _sampled(curve, affected[row], totals[row], oversampling)
+            up, down = slope / p, slope / q
+            penalty -= barrier * math.log(p * q)
+            residual += barrier * (up - down)
+            weight += curved_barrier * (up * up + down * down - (up - down) * bend)
         loss += term
         by_cell[cell, 0] += residual
         by_cell[cell, 1] += weight

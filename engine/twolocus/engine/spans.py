@@ -9,9 +9,13 @@ RANK_TOLERANCE = 1e-9
 
 def span(columns: Floats) -> Floats:
     """An orthonormal basis. That of a saturated model is the identity, which the fits take faster."""
+    basis = range_of(columns)
+    return np.eye(len(basis)) if basis.shape[1] == len(basis) else basis
+
+
+def range_of(columns: Floats) -> Floats:
     vectors, lengths, _ = np.linalg.svd(columns / column_sizes(columns), full_matrices=False)
-    rank = int(np.count_nonzero(lengths > RANK_TOLERANCE * lengths[0]))
-    return np.eye(rank) if rank == len(columns) else np.ascontiguousarray(vectors[:, :rank])
+    return np.ascontiguousarray(vectors[:, lengths > RANK_TOLERANCE * lengths[0]])
 
 
 def column_sizes(columns: Floats) -> Floats:
@@ -38,3 +42,11 @@ def residuals(basis: Floats, weights: Floats, values: Floats) -> Floats:
 
 def lack_of_fit(basis: Floats, weights: Floats, values: Floats) -> float:
     return float((residuals(basis, weights, values) ** 2).sum())
+
+
+def with_free_columns(basis: Floats, count: int) -> Floats:
+    """A model, extended by so many parameters that it does not constrain."""
+    rows, rank = basis.shape
+    extended = np.zeros((rows + count, rank + count))
+    extended[:rows, :rank], extended[rows:, rank:] = basis, np.eye(count)
+    return extended

@@ -15,6 +15,8 @@ from twolocus.engine.errors import InputError
 from twolocus.engine.schema import ReplyModel
 
 CHUNK_SECONDS = 0.5
+LONGEST_LOADING_SECONDS = 1
+"""Data that take longer to load are left to a worker."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ binary if it holds booleans, and the covariates x0, x1 and so on.
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 import twolocus as tl
 from twolocus.engine.interaction.request import InteractionTestRequest
@@ -32,14 +33,24 @@ def kinds(codes):
     return np.char.add("kind", codes.astype(str))
 
 
-def samples(seed, size=400, *, binary, covariates=2, genotypes=(3, 3)):
+def samples(seed, size=400, *, binary, covariates=2, genotypes=(3, 3), confounded=True):
+    """Unless `confounded`, the covariates are exactly uncorrelated with the cells, and no guard adds terms."""
     random = np.random.default_rng(seed)
     a, b = (random.integers(count, size=size) for count in genotypes)
-    columns = random.normal(size=(size, covariates)) + 0.3 * a[:, None]
+    columns = random.normal(size=(size, covariates))
+    if confounded:
+        columns += 0.3 * a[:, None]
+    elif covariates:
+        columns -= pd.DataFrame(columns).groupby([a, b]).transform("mean").to_numpy()
     signal = random.normal(0, 0.3, genotypes)[a, b] + columns @ random.normal(0, 0.2, covariates)
     values = signal + random.logistic(size=size)
     loci = (codes if count == 3 else kinds(codes) for codes, count in zip((a, b), genotypes, strict=True))
     return cohort(*loci, values > 0.3 if binary else values + 20, columns)
+
+
+def even_errors(size, distribution=stats.norm):
+    """As evenly spread as a sample can be, in every stretch of it, so that F is not given up by chance."""
+    return distribution.ppf((np.arange(size) * 0.6180339887 + 0.3) % 1)
 
 
 def is_binary(data):

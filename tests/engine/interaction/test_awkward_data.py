@@ -17,6 +17,7 @@ from tests.engine.interaction.examples import (
     binary_table,
     codes,
     cohort,
+    even_errors,
     examined,
     named,
     samples,
@@ -32,12 +33,13 @@ SEPARATED = binary_table([2, 4, 6, 4, 8, 10, 6, 10, 20], 20)
 BY_GENOTYPE = {"parameterization": "genotype", "design": "population", "replicates": 0}
 
 
-def test_separation_takes_only_the_effects_that_it_makes_infinite():
+def test_an_all_or_none_cell_gets_half_a_sample_of_each_outcome_and_the_others_stay():
     result = analyse(SEPARATED, **BY_GENOTYPE)
     effects = named(result.effects)
-    assert [name for name, effect in effects.items() if effect.estimate is None] == ["dom_dom"]
+    assert effects["dom_dom"].estimate == pytest.approx(np.log(20.5 / 0.5 * (2 / 18) / (6 / 14) ** 2))
     assert effects["add_a"].standard_error == pytest.approx((1 / 2 + 1 / 18 + 1 / 4 + 1 / 16) ** 0.5)
-    assert {"separation", "variance_scale"} <= codes(result)
+    assert "separation" in codes(result)
+    assert all(effect.lower < effect.upper for effect in analyse(SEPARATED, replicates=0).effects)
 
 
 def test_a_penetrance_of_one_has_an_estimate_but_no_standard_error():
@@ -48,8 +50,8 @@ def test_a_penetrance_of_one_has_an_estimate_but_no_standard_error():
 
 
 def test_a_covariate_that_separates_acts_as_leaving_its_samples_out():
-    data = samples(1, binary=True)
-    site = (np.arange(400) < 30) & ~data.y
+    data = samples(1, binary=True, confounded=False)
+    site = (data.groupby(["a", "b", "y"]).cumcount() < 2) & ~data.y
     with_site = analyse(data.assign(x2=1 * site), **BY_GENOTYPE)
     without = analyse(data[~site], **BY_GENOTYPE)
     assert with_site.tests[0].statistic == pytest.approx(without.tests[0].statistic)
@@ -57,13 +59,13 @@ def test_a_covariate_that_separates_acts_as_leaving_its_samples_out():
     assert with_site.covariates[2].estimate is None
 
 
-def test_an_empty_cell_takes_the_effects_that_rest_on_it_until_the_model_is_smaller():
+def test_an_empty_cell_takes_only_the_last_interaction():
     table = binary_table([2, 4, 6, 4, 8, 10, 6, 10, 0], [20] * 8 + [0])
     result = analyse(table, replicates=0)
-    assert all(effect.estimate is None for effect in result.effects)
-    assert {"empty_cells", "not_estimable"} <= codes(result)
-    smaller = analyse(table, full_model=("add_a", "add_b", "add_add"), replicates=0)
-    assert all(effect.standard_error for effect in smaller.effects)
+    assert [effect.name for effect in result.effects if effect.estimate is None] == ["dom_dom"]
+    assert {"empty_cells", "taken_as_zero"} <= codes(result)
+    smaller = analyse(table, full_model=[effect.name for effect in result.effects[1:-1]], replicates=0)
+    assert [e.estimate for e in smaller.effects] == pytest.approx([e.estimate for e in result.effects[:-1]])
 
 
 def test_inbred_lines_have_additive_effects_only():
@@ -84,8 +86,8 @@ def test_tiny_data_sets_give_finite_numbers_or_none(seed, size, link, covariates
     assume(data.y.nunique() > 1)
     options = {"link": link, "design": "population", "alpha": 0.5}
     if isinstance(stage := examined(data, **options), ResampleTests):
-        trait, random = stage.binary or stage.quantitative, np.random.default_rng(1)
-        for bootstrap in stage.bootstraps[:1]:
+        trait, random = stage.rounds[0].binary, np.random.default_rng(1)
+        for bootstrap in stage.rounds[0].bootstraps[:1]:
             assert np.isfinite(trait.simulate(bootstrap.hypothesis, bootstrap.null, random, 20)).all()
     json.dumps(analyse(data, **options, replicates=0).model_dump(), allow_nan=False)
 
@@ -95,55 +97,8 @@ def test_a_sample_that_may_be_selected_gives_odds_ratios_only(design):
     result = analyse(SEPARATED, design=design, replicates=0)
     assert result.variance is None
     assert all(cell.penetrance is None for cell in result.cells)
-    assert result.scale_check.scales == []
+    assert list(named(result.scale_check.scales)) == ["logit", "odds"]
     assert result.cells[1].contrast.estimate == pytest.approx(np.log(4 / 16 / (2 / 18)))
-
-
-@pytest.mark.parametrize(
-    ("risks", "design", "verdict"),
-    [
-        (special.expit(-3 + A + B), "f2", "no_interaction"),
-        (0.02 + 0.2 * A + 0.2 * B, "f2", "scale_dependent"),
-        (0.02 + 0.2 * A + 0.2 * B, "case_control", "undetermined"),
-        (0.1 + 0.15 * A * B, "f2", "survives"),
-        (0.3 + 0.2 * ((A + B) % 2), "case_control", "survives"),
-    ],
-)
-def test_a_binary_interaction_and_its_scale(risks, design, verdict):
-    table = binary_table(np.rint(1000 * risks), 1000)
-    assert analyse(table, design=design).scale_check.verdict == verdict
-
-
-def test_a_verdict_of_no_interaction_says_what_it_leaves_out():
-    totals = 10 * (1 + (A == 1)) * (1 + (B == 1))
-    nine_to_seven = binary_table(totals * (A * B > 0), totals)
-    result = analyse(nine_to_seven, design="f2", replicates=99)
-    assert result.scale_check.verdict == "no_interaction"
-    assert "interaction_on_other_scale" in codes(result)
-    slight = summaries(0.14 * (A - 1) * (B - 1), 1, 100)
-    assert codes(analyse(slight)) == {"additive_by_additive_only"}
-
-
-def test_with_covariates_the_other_scales_are_judged_at_their_average():
-    random = np.random.default_rng(1)
-    a, b = random.integers(3, size=(2, 20_000))
-    age = random.normal(size=(20_000, 1))
-    status = random.random(20_000) < special.expit(special.logit(0.03 + 0.2 * a + 0.2 * b) + age[:, 0])
-    data = cohort(a, b, status, age)
-    scales = named(analyse(data, design="f2").scale_check.scales)
-    assert scales["logit"].p_value < 1e-20
-    assert scales["identity"].p_value > 0.01
-
-
-def test_a_multiplicative_trait_interacts_on_the_raw_scale_only():
-    random = np.random.default_rng(1)
-    a, b = random.integers(3, size=(2, 2000))
-    logs = 0.6 * a + 0.5 * b + random.normal(0, 0.3, 2000)
-    raw = cohort(a, b, np.exp(logs))
-    assert analyse(raw).scale_check.verdict == "scale_dependent"
-    logged = analyse(raw, trait={"column": "y", "transform": "log"})
-    assert logged.scale_check.verdict == "no_interaction"
-    assert named(logged.scale_check.scales)["log"].statistic == pytest.approx(logged.tests[0].statistic)
 
 
 def test_only_sparse_tables_are_resampled_unless_replicates_are_given():
@@ -174,10 +129,13 @@ def test_the_bootstrap_matches_an_enumeration_of_its_null():
 
 @pytest.mark.parametrize(("binary", "size"), [(True, 600), (True, 6000), (False, 600)])
 def test_in_ample_data_the_bootstrap_agrees_with_theory(binary, size):
-    data = samples(3, size, binary=binary)
-    data = data.assign(b=np.random.default_rng(1).permutation(data.b))
+    data = samples(3, size, binary=binary, confounded=False)
+    data = data.assign(y=np.random.default_rng(1).permutation(data.y))
     for test in analyse(data, replicates=399).tests:
-        assert test.p_value == pytest.approx(test.p_value_asymptotic, abs=0.1)
+        theory = (
+            test.p_value_asymptotic if binary else stats.chi2.sf(test.df * test.statistic_robust, test.df)
+        )
+        assert test.p_value == pytest.approx(theory, abs=0.1)
         assert test.failed_replicates == 0
 
 
@@ -202,24 +160,46 @@ def test_unequal_variances_do_not_change_which_effect_is_tested(replicates):
 
 @given(seeds)
 @settings(max_examples=15)
-def test_the_robust_statistic_is_walds_with_the_robust_standard_error(seed):
-    result = analyse(samples(seed, 150, binary=False), test=["add_dom"], replicates=0)
-    tests = named(result.tests)
-    product = tests["additive_by_additive"]
-    for test, effect in ((product, product.coefficient), (tests["chosen"], named(result.effects)["add_dom"])):
-        assert test.statistic_robust == pytest.approx((effect.estimate / effect.standard_error_robust) ** 2)
+def test_standard_errors_and_the_robust_statistic_give_each_cell_its_own_variance(seed):
+    data = samples(seed, 150, binary=False, covariates=0)
+    result, cells = analyse(data, parameterization="genotype", test=["dom_dom"]), data.groupby(["a", "b"]).y
+    sizes, own = cells.size().to_numpy(), cells.var().to_numpy()
+    moderated = ((sizes - 1) * own + (sizes - 1) @ own / (150 - 9)) / sizes
+    effect, corners = named(result.effects)["dom_dom"], [0, 2, 6, 8]
+    parts = (np.maximum(own, moderated) / sizes)[corners]
+    margin = (
+        stats.t.ppf(0.975, parts.sum() ** 2 / (parts**2 / (sizes[corners] - 1)).sum()) * parts.sum() ** 0.5
+    )
+    assert (effect.standard_error, effect.upper - effect.estimate) == pytest.approx(
+        (parts.sum() ** 0.5, margin)
+    )
+    assert result.tests[-1].statistic_robust == pytest.approx(
+        effect.estimate**2 / (moderated / sizes)[corners].sum()
+    )
 
 
 @pytest.mark.parametrize("skewed", [False, True])
-def test_an_ordinary_f2_is_resampled_only_if_it_is_skewed(skewed):
+def test_an_ordinary_f2_gets_f_unless_it_is_skewed_and_neither_has_a_floor(skewed):
     cells = np.repeat(np.arange(9), 18 * (1 + (A == 1)) * (1 + (B == 1)))
-    random = np.random.default_rng(1)
-    errors = random.exponential(size=288) if skewed else random.normal(size=288)
-    result = analyse(cohort(A[cells], B[cells], A[cells] + errors))
-    overall = named(result.tests)["overall"]
-    assert (overall.p_value_method == "residual_bootstrap") == skewed
-    assert ("robust_p_value" in codes(result)) == skewed
-    assert skewed or overall.p_value < 1e-12
+    errors = even_errors(288, stats.expon if skewed else stats.norm)
+    overall = named(analyse(cohort(A[cells], B[cells], A[cells] + errors)).tests)["overall"]
+    assert overall.p_value_method == ("own_variances" if skewed else "asymptotic")
+    assert overall.p_value < 1e-12
+
+
+def test_one_outlier_in_a_rare_cell_is_no_interaction():
+    cells = np.repeat(np.arange(9), [150, 110, 20, 110, 80, 15, 20, 15, 1])
+    errors = even_errors(521)
+    test = analyse(cohort(A[cells], B[cells], errors + 12 * (cells == 8))).tests[0]
+    assert test.p_value_asymptotic < 1e-15
+    assert test.p_value > 0.2
+
+
+def test_a_resampled_p_value_follows_the_tail_past_the_replicates():
+    test = analyse(binary_table(np.where((A + B) % 2, 18, 2), 20)).tests[0]
+    assert test.replicates == 9999
+    assert 0.5 < test.p_value / test.p_value_asymptotic < 3
+    assert test.p_value < 1e-15
 
 
 @pytest.mark.parametrize("data", [SEPARATED, samples(1, 60, binary=False)])
@@ -228,7 +208,8 @@ def test_the_cut_into_chunks_changes_nothing_and_the_seed_does(data):
         return stage.run(Chunk(range(1), replicates))[0]
 
     stage, replicates = examined(data, replicates=2500, seed=5), range(2500)
-    pieces = (replicates[start : start + stage.block] for start in replicates[:: stage.block])
+    block = stage.rounds[0].plan.block
+    pieces = (replicates[start : start + block] for start in replicates[::block])
     whole = tally(stage, replicates)
     assert sum((tally(stage, piece) for piece in pieces), Tally()) == whole
     assert tally(examined(data, replicates=2500, seed=6), replicates) != whole

@@ -143,7 +143,7 @@ def test_constant_repeated_and_genotypic_covariates_cost_only_their_rank(binary)
 @pytest.mark.parametrize("link", [None, "logit", "probit"])
 @pytest.mark.parametrize("kept", [list(range(9)), [0, 1, 3, 5, 6]])
 def test_estimates_and_a_chosen_test(form, link, kept):
-    data = samples(2, binary=bool(link))
+    data = samples(2, binary=bool(link), confounded=False)
     options = PLAIN | {"parameterization": form, "link": link, "confidence": 0.9}
     full_model = [EFFECTS[index] for index in kept[1:]]
     result = analyse(data, **options, full_model=full_model, test=["add_a", "add_dom"])
@@ -153,15 +153,18 @@ def test_estimates_and_a_chosen_test(form, link, kept):
     centred = data.assign(**covariates_of(data) - covariates_of(data).mean())
     full = outside_fit(centred, design.T[kept], link)
     found = [(e.estimate, e.standard_error, e.lower, e.upper) for e in result.effects + result.covariates]
-    assert_allclose(found, np.column_stack([full.params, full.bse, full.conf_int(0.1)]), atol=1e-6)
-    assert_allclose(covariance_of(result), full.cov_params()[: len(kept), : len(kept)], atol=1e-6)
+    expected = np.column_stack([full.params, full.bse, full.conf_int(0.1)])
+    # A quantitative trait's errors give each cell its own variance, and are tested apart.
+    assert_allclose(np.array(found)[:, : 4 if link else 1], expected[:, : 4 if link else 1], atol=1e-6)
+    if link:
+        assert_allclose(covariance_of(result), full.cov_params()[: len(kept), : len(kept)], atol=1e-6)
     reduced = outside_fit(data, [design[:, index] for index in kept if index not in (1, 6)], link)
     expected = reduced.deviance - full.deviance if link else full.compare_f_test(reduced)[0]
     assert named(result.tests)["chosen"].statistic == pytest.approx(expected, abs=1e-6)
 
 
 def test_the_product_term_has_its_coefficient():
-    data = samples(3, binary=True)
+    data = samples(3, binary=True, confounded=False)
     outside = outside_fit(data, [data.a * data.b, indicators(data.a), indicators(data.b)])
     found = analyse(data, **PLAIN).tests[1].coefficient
     assert (found.estimate, found.standard_error) == pytest.approx((outside.params[1], outside.bse[1]))
@@ -229,7 +232,7 @@ def test_giving_up_starts_that_have_met_loses_no_optimum(seed):
 
 @pytest.mark.parametrize("alike", [False, True])
 def test_the_identity_link_with_covariates(alike):
-    data = samples(5, 3000, binary=True)
+    data = samples(5, 3000, binary=True, confounded=False)
     if alike:
         data[["x0", "x1"]] = (covariates_of(data) > 0) * 2.5
     design = np.column_stack([indicators(3 * data.a + data.b), covariates_of(data)])
@@ -257,6 +260,7 @@ def test_a_prevalence_recovers_the_population_from_cases_and_controls(link):
 
 def test_summaries_give_what_their_samples_give():
     data = samples(6, binary=False, covariates=0)
+    data.y = stats.norm.ppf(data.y.rank() / 401)
     means, sds, totals = data.groupby(["a", "b"]).y.agg(["mean", "std", "size"]).to_numpy().T
     first, second = (analyse(each, **PLAIN) for each in (data, summaries(means, sds, totals)))
     assert_allclose([t.p_value for t in first.tests], [t.p_value for t in second.tests])
@@ -265,20 +269,20 @@ def test_summaries_give_what_their_samples_give():
     assert shares(first) == pytest.approx(shares(second))
 
 
-def test_large_cells_of_unequal_variance_get_welchs_test():
+def test_large_cells_of_unequal_variance_get_as_good_as_welchs_test():
     totals, sds = np.array([900, 3000, 500, 3000, 9000, 800, 500, 800, 200.0]), 1 + 2.0 * (A + B > 2)
     means = np.random.default_rng(7).normal(0, 0.08, 9)
     result = analyse(summaries(means, sds, totals))
     welch = sm.stats.anova_generic(means, sds**2, totals, use_var="unequal")
     overall = named(result.tests)["overall"]
-    assert overall.p_value_method == "welch"
+    assert overall.p_value_method == "own_variances"
     assert np.log(overall.p_value) == pytest.approx(np.log(welch.pvalue), rel=0.01)
     contrast = result.cells[8].contrast
-    assert contrast.standard_error_robust == pytest.approx((9 / 200 + 1 / 9000) ** 0.5, rel=0.01)
+    assert contrast.standard_error == pytest.approx((9 / 200 + 1 / 9000) ** 0.5, rel=0.01)
 
 
 def test_association_between_the_loci():
-    data = samples(8, binary=False)
+    data = samples(8, binary=False, confounded=False)
     b = np.where(np.arange(400) < 120, data.a, data.b)
     result = analyse(data.assign(b=b), **PLAIN)
     counts = stats.contingency.crosstab(data.a, b).count
@@ -287,4 +291,8 @@ def test_association_between_the_loci():
     assert result.association.correlation == pytest.approx(np.corrcoef(data.a, b)[0, 1])
     assert result.variance.decomposition == "joint"
     adjusted = [cell.adjusted_mean for cell in result.cells]
-    assert result.variance.genetic == pytest.approx(np.cov(adjusted, aweights=counts.ravel(), ddof=0))
+    shares, errors = counts.ravel() / 400, np.array([cell.sd**2 / cell.total for cell in result.cells])
+    noise = (shares * (1 - shares)) @ errors
+    assert result.variance.genetic == pytest.approx(
+        np.cov(adjusted, aweights=shares, ddof=0) - noise, abs=0.1 * noise
+    )

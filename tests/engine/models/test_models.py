@@ -26,7 +26,7 @@ from twolocus.engine.models.parameterizations import (
     design_matrix,
 )
 from twolocus.engine.models.population import Population, hardy_weinberg
-from twolocus.engine.models.variance import components, factor_components, standard_effects
+from twolocus.engine.models.variance import components, factor_maps, standard_effects
 
 forms, links = st.sampled_from(PARAMETERIZATIONS), st.sampled_from(LINKS)
 
@@ -97,7 +97,7 @@ def test_totals_are_what_nested_regressions_explain(table, population, emptied):
     genetic = explained(table, joint, *np.eye(9))
     found = [variance.additive, variance.dominance, variance.interaction]
     assert_allclose(found, [additive, main - additive, genetic - main], atol=1e-11)
-    by_locus = factor_components(table, joint)
+    by_locus = {name: np.sum((part @ table[joint > 0]) ** 2) for name, part in factor_maps(joint).items()}
     assert by_locus["locus_a"] + by_locus["locus_b"] == pytest.approx(main, abs=1e-11)
     assert by_locus["interaction"] == pytest.approx(genetic - main, abs=1e-11)
 

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import integrate, stats
 
 import twolocus as tl
-from tests.engine.models.examples import COMMON, F2, RISKS, A, B, populations
+from tests.engine.interaction.examples import analyse, cohort, summaries
+from tests.engine.models.examples import COMMON, F2, RISKS, A, B, populations, seeds
 from twolocus.engine.errors import InputError
 from twolocus.engine.links import LINKS
 from twolocus.engine.models.model import Model
@@ -61,7 +62,7 @@ def test_f_power_at_a_tiny_alpha_matches_direct_integration(size):
     residual = stats.chi2(size - 9, scale=1 / (size - 9))
     critical = stats.t.isf(0.5e-12, size - 9)
     expected = integrate.quad(lambda u: stats.norm.sf(critical * residual.ppf(u) ** 0.5 - 60**0.5), 0, 1)[0]
-    assert study.power(size, 1e-12) == pytest.approx(expected, rel=1e-5)
+    assert study.analytic_power(size, 1e-12) == pytest.approx(expected, rel=1e-5)
 
 
 @given(populations, st.sampled_from([None, *LINKS]), st.sampled_from([None, 0.5]), alphas)
@@ -78,8 +79,32 @@ def test_the_three_solutions_agree(link, case_fraction, alpha, power):
     size = study.sample_size(power, alpha)
     assert study.power(size - 1, alpha) < power <= study.power(size, alpha)
     smaller, factor = study.detectable(4 * size, power, alpha)
-    assert smaller.power(4 * size, alpha) == pytest.approx(power)
+    simulated = study.is_simulated(4 * size)
+    assert smaller.power(4 * size, alpha) == pytest.approx(power, abs=0.005 if simulated else 1e-7)
     assert 0.35 < factor < 0.65
+
+
+def test_a_plan_with_rare_cells_is_for_the_default_test():
+    """The effect is in the rarest cell alone, which the test does not take at its word."""
+    means = np.zeros((3, 3))
+    means[2, 2] = 2.0
+    study = PlannedTest(Model(means, None, 1.0), COMMON)
+    size, random = study.sample_size(0.7, 0.05), np.random.default_rng(1)
+    assert study.analytic_power(size, 0.05) > 0.8
+    found = 0
+    for _ in range(200):
+        a, b = np.divmod(random.choice(9, size, p=COMMON.joint.ravel()), 3)
+        found += analyse(cohort(a, b, means[a, b] + random.normal(size=size))).tests[0].p_value <= 0.05
+    assert found / 200 == pytest.approx(0.7, abs=0.08)
+
+
+@settings(max_examples=20)
+@given(seeds)
+def test_planning_simulates_the_very_p_values_of_an_analysis(seed):
+    random, study = np.random.default_rng(seed), PlannedTest(Model(RISKS, None, 1.0), F2)
+    totals, means, sds = random.integers(1, 12, 9), random.normal(0, 0.7, 9), random.uniform(0.7, 1.5, 9)
+    planned = study.default_p_values(1.0 * totals[None], means[None], ((totals - 1) * sds**2)[None])
+    assert planned[0] == pytest.approx(analyse(summaries(means, sds, totals)).tests[0].p_value)
 
 
 def test_a_backcross_has_one_degree_of_freedom_of_interaction():

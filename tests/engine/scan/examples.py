@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 
 import twolocus as tl
+from twolocus.engine.mixed import Relatedness
+from twolocus.engine.scan.null import fit_null
 from twolocus.engine.scan.packed import PackedScan
 from twolocus.engine.scan.request import PairScanRequest
 
@@ -44,6 +46,11 @@ def scan(markers, trait, covariates=None, strata=None, **options):
     return tl.scan_pairs(frame, **fields | options)
 
 
+def null_of(study):
+    """The null model of unrelated samples, and the scan to run with it."""
+    return fit_null(study, Relatedness(), np.arange(len(study.trait)))
+
+
 def packed(markers, trait, covariates=None, strata=None, sets=None, **options):
     """What the kernels take."""
     return PackedScan.of(
@@ -54,4 +61,6 @@ def packed(markers, trait, covariates=None, strata=None, sets=None, **options):
         covariates=np.empty((len(trait), 0)) if covariates is None else covariates,
         strata=strata,
         sets=sets or (range(len(markers)), range(len(markers))),
+        map_places=np.full((len(markers), 2), np.nan),
+        crossed=False,
     )

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import twolocus as tl
-from tests.engine.scan.examples import packed, scan, tabled
+from tests.engine.scan.examples import null_of, packed, scan, tabled
 from twolocus.engine.scan import stages
-from twolocus.engine.scan.null import fit_null
 from twolocus.engine.scan.passes import resample
 from twolocus.engine.scan.request import PairScanRequest
 from twolocus.engine.stages import Schedule
@@ -25,7 +24,7 @@ def arrays(binary, liability=LIABILITY, covariates=None):
 @pytest.mark.parametrize("binary", [True, False])
 def test_replicates_keep_the_main_effects_the_covariates_and_the_strata(binary):
     study = packed(*arrays(binary, covariates=AGE[:, None]))
-    null = fit_null(study)
+    null = null_of(study)[0]
     assert null.loci[:2] == [4, 7]
     drawn = np.array([null.draw(study, index) for index in range(200)])
     for group in (MARKERS[4] > 0, MARKERS[7] == 2, AGE > 0, STRATA == 2):
@@ -36,28 +35,34 @@ def test_replicates_keep_the_main_effects_the_covariates_and_the_strata(binary):
 @pytest.mark.parametrize("binary", [True, False])
 def test_with_nothing_to_keep_a_replicate_is_a_permutation_within_strata(binary):
     study = packed(*arrays(binary), test="overall")
-    drawn = fit_null(study).draw(study, 0)
+    drawn = null_of(study)[0].draw(study, 0)
     for stratum in range(3):
         observed = np.sort(study.trait[stratum == STRATA])
         assert np.sort(drawn[stratum == STRATA]) == pytest.approx(observed, abs=0.01)
     assert np.mean(np.abs(drawn - study.trait) > 0.01) > 0.3
 
 
-def test_replicates_keep_the_strongest_locus_s_unequal_variances():
-    study = packed(*arrays(False, 3 * MARKERS[4] + AGE * (1 + 2 * (MARKERS[4] == 2))))
-    drawn = fit_null(study).draw(study, 0)
-    assert drawn[MARKERS[4] == 2].std() / drawn[MARKERS[4] == 0].std() == pytest.approx(3, rel=0.2)
-
-
-def test_a_rare_genotype_keeps_a_variance_that_fills_the_tails_of_the_residuals():
+def test_the_null_has_the_unequal_variances_of_any_locus():
     rare = np.arange(SIZE) < 60
     markers = np.vstack([np.where(rare, 2, MARKERS[0] % 2), MARKERS[1:]])
-    study = packed(markers, 3 * markers[0] + AGE * np.where(rare, 6, 1))
-    null = fit_null(study)
+    sds = np.where(rare, 4, 1) * 1.5 ** markers[9]
+    null, scanned = null_of(packed(markers, 3 * markers[4] + AGE * sds))
+    assert set(null.variance_loci[:2]) == {0, 9}
+    assert np.corrcoef(null.spreads, sds)[0, 1] > 0.95
+    for trait in (scanned.trait, null.draw(scanned, 0)):
+        assert trait[rare].std() / trait[~rare].std() == pytest.approx(1, abs=0.3)
+
+
+def test_replicates_keep_a_slight_inequality_that_leaves_the_ranking_alone():
+    study = packed(*arrays(False, 3 * MARKERS[4] + AGE * 1.06 ** MARKERS[4]))
+    null, scanned = null_of(study)
+    assert scanned is study
     drawn = np.array([null.draw(study, index) for index in range(50)]) - null.predictors
-    common = markers[0] == 0
-    observed = study.trait[rare].std() / study.trait[common].std()
-    assert drawn[:, rare].std() / drawn[:, common].std() == pytest.approx(observed, rel=0.2)
+    ratios = [
+        each[..., MARKERS[4] == 2].std() / each[..., MARKERS[4] == 0].std()
+        for each in (drawn, study.trait - null.predictors)
+    ]
+    assert ratios[0] == pytest.approx(ratios[1], rel=0.05)
 
 
 def test_an_outlier_earns_its_genotype_no_effect():
@@ -69,9 +74,9 @@ def test_an_outlier_earns_its_genotype_no_effect():
 def test_an_outlier_earns_its_genotype_no_variance_and_so_stays_in_the_replicates():
     outlier = np.arange(SIZE) == np.argmax(MARKERS[4] == 2)
     study = packed(MARKERS, 3 * MARKERS[4] + AGE + 60 * outlier)
-    null = fit_null(study)
+    null = null_of(study)[0]
     assert null.loci[0] == 4
-    assert null.spreads.max() / null.spreads.min() < 1.25
+    assert null.spreads[MARKERS[4] == 2].mean() / null.spreads[MARKERS[4] == 0].mean() < 1.25
     largest = [(null.draw(study, index) - null.predictors).max() for index in range(20)]
     assert largest == pytest.approx([(study.trait - null.predictors).max()] * 20, rel=0.25)
 
@@ -79,7 +84,7 @@ def test_an_outlier_earns_its_genotype_no_variance_and_so_stays_in_the_replicate
 @pytest.mark.parametrize("width", [0, 1])
 def test_replicates_vary_within_matched_pairs_as_much_as_the_trait(width):
     study = packed(MARKERS, LIABILITY, AGE[:, None][:, :width], np.arange(SIZE) // 2, test="overall")
-    null = fit_null(study)
+    null = null_of(study)[0]
     drawn = np.array([null.draw(study, index) for index in range(20)])
     assert np.diff(drawn)[:, ::2].std() == pytest.approx(np.diff(study.trait)[::2].std(), rel=0.02)
 
@@ -105,7 +110,7 @@ def test_a_planted_pair_is_found_and_thresholds_agree_with_adjusted_p_values(bin
     for found in (result, loose):
         for threshold in found.thresholds:
             for pair in found.pairs:
-                passes = pair.log10_p_value < threshold.log10_p_value
+                passes = pair.p_value_unadjusted < threshold.p_value_asymptotic
                 assert passes == (pair.p_value_adjusted <= threshold.alpha)
 
 
@@ -113,14 +118,15 @@ def test_a_planted_pair_is_found_and_thresholds_agree_with_adjusted_p_values(bin
 def test_the_division_into_chunks_changes_no_replicate(binary, monkeypatch):
     frame, fields = tabled(*arrays(binary))
     request = PairScanRequest(**fields, dataset_id="frame", replicates=60, alpha=0.1)
-    observed = tl.scan_pairs.prepare(request, tl.read(frame))
+    observed = tl.scan_pairs.prepare(request, tl.read(frame)).combine(iter(()))
     stage = observed.combine(map(observed.run, observed.schedule))
-    blocks = stage.scan.pairs.split(100)
+    study, null = stage.search.scan, stage.search.null
+    blocks = study.pairs.split(100)
     divided = replace(stage, blocks=blocks, schedule=Schedule(len(blocks), 60, 2, 25))
     # The result holds only what follows from the replicates' best scores, so take the scores themselves.
-    monkeypatch.setattr(stages, "describe", lambda *arguments: arguments[-1])
+    monkeypatch.setattr(stages.Search, "examine", lambda *arguments: arguments[-1])
     scores = divided.combine(map(divided.run, divided.schedule))
-    assert scores == pytest.approx(resample(stage.scan, stage.null, stage.scan.pairs, range(60)), rel=1e-10)
+    assert scores == pytest.approx(resample(study, null, study.pairs, range(60)), rel=1e-10)
 
 
 @pytest.mark.parametrize(

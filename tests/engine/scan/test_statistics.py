@@ -11,8 +11,7 @@ from scipy import stats
 
 import twolocus as tl
 from tests.engine.scan.definitions import TESTS, pair_tests
-from tests.engine.scan.examples import awkward, packed, scan, tabled
-from twolocus.engine.scan.null import fit_null
+from tests.engine.scan.examples import awkward, null_of, packed, scan, tabled
 from twolocus.engine.scan.passes import merge, observe, resample, scan_block
 from twolocus.engine.scan.records import DF, EARLIER, LATER, SCORE, observed_records
 from twolocus.engine.scan.tails import chi_square_score, f_score
@@ -114,7 +113,8 @@ def test_no_bound_turns_away_a_pair_that_would_just_set_a_record(binary, width, 
 @given(seed=seeds, test=tests)
 def test_a_replicate_is_an_exhaustive_scan_of_its_trait(binary, width, seed, test):
     study, exhaustive = studies(seed, binary, width, test, 14)
-    null = fit_null(study)
+    null, study = null_of(study)
+    exhaustive = replace(study, request=exhaustive.request)
     expected = [
         observe(replace(exhaustive, trait=null.draw(study, index)), study.pairs).top[0, SCORE]
         for index in range(11)

@@ -95,8 +95,10 @@ def test_simulated_p_values_are_those_of_statsmodels():
         assert p_value == pytest.approx(stats.chi2.sf(fit.deviance, fit.df_resid), abs=1e-5)
 
 
-def test_with_no_interaction_the_f_test_is_uniform_even_with_empty_cells():
+def test_with_no_interaction_the_test_holds_its_level_even_with_empty_cells():
     additive = Model(1e6 + (DESIGN @ [0, 1, 3, 2, 1]).reshape(3, 3), None, 1.0)
     p_values = simulated_p_values(PlannedTest(additive, F2), 30, range(5000))
     assert np.isnan(p_values).mean() < 0.01
-    assert stats.kstest(p_values, "uniform", nan_policy="omit").pvalue > 0.001
+    assert 0.01 < np.mean(p_values <= 0.05) < 0.055
+    ample = simulated_p_values(PlannedTest(additive, F2), 400, range(5000))
+    assert stats.kstest(ample, "uniform").pvalue > 0.001

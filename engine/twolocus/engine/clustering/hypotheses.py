@@ -6,13 +6,14 @@ import numpy as np
 
 from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.clustering.mixture import Mixture, best_fit
-from twolocus.engine.clustering.nulls import Draw, normal_draws, permutations
+from twolocus.engine.clustering.nulls import Draw, correlation_within, normal_draws, permutations
 from twolocus.engine.clustering.ranks import exchangeable_clusters
 from twolocus.engine.clustering.request import GenotypeClusteringRequest
 from twolocus.engine.clustering.result import ClusteringStep
 from twolocus.engine.clustering.rpm import critical_series, partition_statistics, restricted_partition
 from twolocus.engine.clustering.search import step_statistics
 from twolocus.engine.clustering.trait import GroupedTrait
+from twolocus.engine.mixed import INDEPENDENT, Correlation
 from twolocus.engine.resampling import Tally, blocks
 
 
@@ -24,13 +25,18 @@ class ClusterHypothesis:
     statistic: float
     clusters: Ints | None = None
     mixture: Mixture | None = None
+    correlation: Correlation = INDEPENDENT
 
 
 def pose(trait: GroupedTrait, request: GenotypeClusteringRequest, count: int) -> ClusterHypothesis:
     observed = float(statistics(trait, request, count, trait.cells[None])[0])
-    if request.calibration == "permutation" and trait.samples is not None:
-        return ClusterHypothesis(count, observed, clusters=exchangeable_clusters(trait.samples, count))
-    return ClusterHypothesis(count, observed, mixture=best_fit(trait.cells, count, request.common_variance))
+    samples = trait.samples
+    if request.calibration == "permutation" and samples is not None:
+        clusters = exchangeable_clusters(samples, count)
+        return ClusterHypothesis(count, observed, clusters, None, correlation_within(samples, clusters))
+    mixture = best_fit(trait.cells, count, request.common_variance)
+    correlation = correlation_within(samples, mixture.labels(trait.cells)) if samples else INDEPENDENT
+    return ClusterHypothesis(count, observed, None, mixture, correlation)
 
 
 def statistics(trait: GroupedTrait, request: GenotypeClusteringRequest, count: int, tables: Floats) -> Floats:
@@ -60,10 +66,10 @@ def partition(
 
 def null_model(trait: GroupedTrait, hypothesis: ClusterHypothesis) -> Draw:
     if hypothesis.mixture is not None:
-        return normal_draws(trait, hypothesis.mixture)
+        return normal_draws(trait, hypothesis.mixture, hypothesis.correlation)
     assert trait.samples is not None
     assert hypothesis.clusters is not None
-    return permutations(trait.samples, hypothesis.clusters)
+    return permutations(trait.samples, hypothesis.clusters, hypothesis.correlation)
 
 
 def null_statistics(

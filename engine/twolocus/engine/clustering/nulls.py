@@ -6,21 +6,32 @@ import numpy as np
 from numpy.random import Generator
 
 from twolocus.engine.arrays import Floats, Ints
-from twolocus.engine.cells import MEAN, SIZE, SQUARES
+from twolocus.engine.cells import MEAN, SIZE, SQUARES, summarise
 from twolocus.engine.clustering.mixture import Mixture
 from twolocus.engine.clustering.summaries import adjusted_cells
 from twolocus.engine.clustering.trait import GroupedSamples, GroupedTrait
 from twolocus.engine.compiled import kernel
+from twolocus.engine.mixed import INDEPENDENT, Correlation
 
 Draw = Callable[[Generator, int], Floats]
 """Gives the tables of so many replicates, drawn one after the other."""
 
 
-def permutations(samples: GroupedSamples, clusters: Ints) -> Draw:
+def correlation_within(samples: GroupedSamples, clusters: Ints) -> Correlation:
+    """That of related samples' errors, if these are the groups' clusters."""
+    if not samples.relatedness:
+        return INDEPENDENT
+    members = clusters[samples.groups, None] == np.unique(clusters)
+    design = np.hstack([members, samples.within + samples.between[samples.groups]])
+    return Correlation.fit(samples.relatedness, design, samples.values)
+
+
+def permutations(samples: GroupedSamples, clusters: Ints, correlation: Correlation = INDEPENDENT) -> Draw:
     """Permute within clusters, and within strata of the categorical covariates.
 
     What moves is the trait less the covariates' effects under the null model, and every replicate estimates
-    its slopes afresh (Freedman and Lane, 1983), so the test allows for their error.
+    its slopes afresh (Freedman and Lane, 1983), so the test allows for their error. Relatives' errors are
+    made independent before they move, and related again after.
     """
     labels = clusters[samples.groups]
     values = samples.values
@@ -32,6 +43,17 @@ def permutations(samples: GroupedSamples, clusters: Ints) -> Draw:
         values = values - covariates @ np.linalg.lstsq(centred, values)[0]
     strata = samples.strata * len(clusters) + labels
     slots = np.argsort(strata, kind="stable")
+    if correlation:
+        means = summarise(labels, values)[MEAN][labels]
+        errors = correlation.whiten(values - means)[slots]
+
+        def draw_related(random: Generator, count: int) -> Floats:
+            shuffled = np.empty((len(values), count))
+            for replicate in shuffled.T:
+                replicate[np.lexsort((random.random(len(values)), strata))] = errors
+            return np.array([samples.cells_of(means + each) for each in correlation.colour(shuffled).T])
+
+        return draw_related
     firsts = np.searchsorted(strata[slots], strata[slots])
     return lambda random, count: _permuted_tables(
         random, count, values, slots, firsts, samples.edges, samples.within, samples.between
@@ -61,20 +83,23 @@ def _permuted_tables(
     return tables
 
 
-def normal_draws(trait: GroupedTrait, mixture: Mixture) -> Draw:
+def normal_draws(trait: GroupedTrait, mixture: Mixture, correlation: Correlation = INDEPENDENT) -> Draw:
     """The paper's bootstrap: each group draws its component, then its values."""
     thresholds, sds = np.cumsum(mixture.weights)[:-1], np.sqrt(mixture.variances)
     samples = trait.samples
-    if samples is None or not trait.slopes:
+    if samples is None or not (trait.slopes or correlation):
         return lambda random, count: _normal_tables(
             random, count, trait.cells[SIZE], thresholds, mixture.means, sds
         )
 
-    def draw_with_covariates(random: Generator) -> Floats:
-        components = np.searchsorted(thresholds, random.random(trait.group_count))[samples.groups]
-        return samples.cells_of(random.normal(mixture.means[components], sds[components]))
+    sds = sds * np.sqrt(1 - correlation.shared_variance(trait.sample_size))
 
-    return lambda random, count: np.array([draw_with_covariates(random) for _ in range(count)])
+    def draw_samples(random: Generator) -> Floats:
+        components = np.searchsorted(thresholds, random.random(trait.group_count))[samples.groups]
+        errors = correlation.colour(random.standard_normal(len(components)))
+        return samples.cells_of(mixture.means[components] + sds[components] * errors)
+
+    return lambda random, count: np.array([draw_samples(random) for _ in range(count)])
 
 
 @kernel

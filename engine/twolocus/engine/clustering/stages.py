@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 from typing import Any
 
@@ -30,7 +30,9 @@ from twolocus.engine.clustering.rpm import restricted_partition
 from twolocus.engine.clustering.stability import count_agreements
 from twolocus.engine.clustering.trait import from_samples, from_summaries
 from twolocus.engine.data.dataset import Columns
-from twolocus.engine.data.loading import LOCUS_ROLES, load_observations
+from twolocus.engine.data.kinship import deferred_for_kinship
+from twolocus.engine.data.loading import LOCUS_ROLES
+from twolocus.engine.data.observations import load_observations
 from twolocus.engine.errors import InputError
 from twolocus.engine.resampling import BLOCK, Tally, blocks
 from twolocus.engine.stages import NO_CHUNKS, Chunk, Schedule, Stage, require_time
@@ -53,7 +55,7 @@ def prepare(request: GenotypeClusteringRequest, dataset: Columns | None) -> Stag
 
 
 def _load(request: GenotypeClusteringRequest, dataset: Columns | None) -> Grouping:
-    data = load_observations(request, dataset, trait_types=("quantitative",), diallelic=False)
+    data = load_observations(request, dataset, trait_types=("quantitative",), diallelic=False).by_person()
     echoes = [locus.echo for locus in data.loci]
     joint, groups = np.unique([locus.codes for locus in data.loci], axis=1, return_inverse=True)
     if not 2 <= joint.shape[1] <= limits.CLUSTERED_GENOTYPES:
@@ -63,7 +65,9 @@ def _load(request: GenotypeClusteringRequest, dataset: Columns | None) -> Groupi
         message = f"Samples times covariate terms come to {data.covariates.size:,}; the limit is {limits.CLUSTERING_COVARIATE_VALUES:,}."
         raise InputError(message, "/covariates")
     if data.sizes is None or data.squares is None:
-        trait = from_samples(groups.ravel(), data.values, data.covariates, data.covariate_names)
+        trait = from_samples(
+            groups.ravel(), data.values, data.covariates, data.covariate_names, data.relatedness
+        )
     else:
         trait = from_summaries(groups.ravel(), data.sizes, data.values, data.squares)
     genotypes = [
@@ -145,6 +149,7 @@ def _assign(grouping: Grouping, steps: list[ClusteringStep]) -> Stage | Genotype
 def _seconds(grouping: Grouping, clusters: int) -> float:
     trait = grouping.trait
     values = 0 if trait.samples is None else trait.sample_size * (1 + len(trait.slopes) / 4)
+    values *= 10 if trait.samples and trait.samples.relatedness else 1
     return replicate_seconds(grouping.request, trait.group_count, values, clusters)
 
 
@@ -162,6 +167,7 @@ cluster_genotypes = Analysis(
     request_type=GenotypeClusteringRequest,
     result_type=GenotypeClusteringResult,
     prepare=prepare,
+    deferred_bytes=partial(deferred_for_kinship, prepare),
     present=present,
     examples={"A drug's clearance by CYP2D6 diplotype (made-up values)": DIPLOTYPES},
     warm_up=_warm_up,

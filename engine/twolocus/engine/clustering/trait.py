@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from twolocus.engine.clustering.result import CovariateSlope
 from twolocus.engine.clustering.summaries import adjusted_cells
 from twolocus.engine.covariates import CovariateBasis
 from twolocus.engine.errors import InputError
+from twolocus.engine.mixed import Relatedness
 from twolocus.engine.reports.phrases import counted
 
 NEGLIGIBLE = 1e-8
@@ -30,6 +31,7 @@ class GroupedSamples:
     between: Floats
     strata: Ints
     """Samples of one stratum share their categorical covariates."""
+    relatedness: Relatedness = field(default_factory=Relatedness)
 
     def cells_of(self, values: Floats) -> Floats:
         cells = np.empty((3, len(self.edges) - 1))
@@ -68,7 +70,11 @@ def from_summaries(groups: Ints, sizes: Floats, means: Floats, squares: Floats) 
 
 
 def from_samples(
-    groups: Ints, values: Floats, covariates: Floats | None = None, names: Sequence[str] = ()
+    groups: Ints,
+    values: Floats,
+    covariates: Floats | None = None,
+    names: Sequence[str] = (),
+    relatedness: Relatedness | None = None,
 ) -> GroupedTrait:
     """Groups are renumbered in order, so that none is empty.
 
@@ -92,7 +98,13 @@ def from_samples(
             "The covariates explain the trait exactly, which leaves nothing to cluster.", "/covariates"
         )
     samples = GroupedSamples(
-        (adjusted - mean) / sd, groups, np.append(0, np.cumsum(sizes)), within, between, _strata(columns)
+        (adjusted - mean) / sd,
+        groups,
+        np.append(0, np.cumsum(sizes)),
+        within,
+        between,
+        _strata(columns),
+        (relatedness or Relatedness()).among(order),
     )
     cells = summarise(groups, samples.values)
     residual_sd = sd * np.sqrt(cells[SQUARES].sum() / max(1, len(values) - len(sizes) - len(names)))

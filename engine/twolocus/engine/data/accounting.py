@@ -7,6 +7,7 @@ import numpy as np
 
 from twolocus.engine.arrays import Flags, Ints
 from twolocus.engine.data.loci import LocusEcho
+from twolocus.engine.data.relatives import Relatives
 from twolocus.engine.errors import InputError
 from twolocus.engine.schema import ReplyModel
 
@@ -25,6 +26,8 @@ class SampleAccount(ReplyModel):
     excluded_count: int
     exclusions: list[Exclusion]
     """A sample is listed under the first reason that applies."""
+    relatives: Relatives | None = None
+    """Absent if the samples were taken to be unrelated."""
 
 
 class Account(SampleAccount):
@@ -74,7 +77,7 @@ def settle(sizes: Ints, lacks: Lacks, name: Callable[[int], str]) -> tuple[Sampl
 
 IN_WORDS = {
     "missing_condition": "with no {} to select them by",
-    "duplicate_id": "with a repeated id",
+    "duplicate_id": "whose id repeats with other genotypes or in two files",
     "unmatched_id": "absent from one of the files",
     "missing_trait": "with no value of {}",
     "ambiguous_genotype": "with an ambiguous call at {}",

@@ -11,7 +11,7 @@ from twolocus.engine.arrays import Flags, Floats
 from twolocus.engine.data.joining import ABSENT, Joined
 from twolocus.engine.data.labels import NO_CALL, as_texts, missing_labels, read_numbers
 from twolocus.engine.data.table import Column, Table
-from twolocus.engine.schema import ReplyModel, ResultNote
+from twolocus.engine.schema import Position, ReplyModel, ResultNote
 
 MOST_LABELS = 100
 MOST_IDS = 1000
@@ -53,6 +53,8 @@ class ColumnDescription(ReplyModel):
     """Present, with the maximum, if every label is a number."""
     maximum: float | None = None
     chromosome: str | None = None
+    position: Position | None = None
+    centimorgans: float | None = None
     alleles: list[str] | None = None
     """Alleles 1 and 2, where the format fixes them."""
 
@@ -61,7 +63,7 @@ class DatasetDetails(ReplyModel):
     files: list[FileDescription]
     duplicate_count: int
     duplicate_ids: list[str]
-    """Ids that stand more than once in one file; the first 1,000. Analyses exclude these samples."""
+    """Ids that stand more than once in one file; the first 1,000. Analyses take their rows as repeated measurements."""
     notes: list[ResultNote]
     columns: list[ColumnDescription]
 
@@ -116,6 +118,8 @@ def _describe_column(column: Column, decimal_mark: str | None) -> ColumnDescript
         minimum=numbers[present].min() if numeric else None,
         maximum=numbers[present].max() if numeric else None,
         chromosome=column.chromosome,
+        position=column.position,
+        centimorgans=column.centimorgans,
         alleles=column.alleles and list(column.alleles),
     )
 

@@ -25,7 +25,7 @@ def id_columns_of(tables: list[Table], wanted: str | None) -> list[Column | None
     named = [_by_name(table, tables, wanted) for table in tables]
     if len(tables) == 1 or all(named) or (not any(named) and _are_parts(tables)):
         return named
-    known = {key for column in named if column for key in map(_loose, column.labels)}
+    known = {key for column in named if column for key in map(loose, column.labels)}
     known |= {key[place + 1 :] for key in known for place, sign in enumerate(key) if sign == "_"}
     return [column or _by_content(table, tables, known) for table, column in zip(tables, named, strict=True)]
 
@@ -67,7 +67,7 @@ def _by_content(table: Table, tables: list[Table], known: set[str]) -> Column:
         column
         for column in unique
         if (column is table.columns[0] or not all(map(str.isdecimal, column.labels)))
-        and 2 * len(known.intersection(map(_loose, column.labels))) > min(len(column.labels), len(known))
+        and 2 * len(known.intersection(map(loose, column.labels))) > min(len(column.labels), len(known))
     ]
     if len(found) != 1:
         message = "Files join by sample id, and no column here is clearly that. Name it with id_column."
@@ -117,11 +117,10 @@ def sample_ids(tables: list[Table], id_columns: list[Column]) -> list[Column]:
     ids, families = [column.texts() for column in id_columns], list(map(_families, tables))
     for index, table in enumerate(tables):
         if table.format in ("vcf", "bcf", "plink_traw"):
-            others = {_loose(each) for other in ids if other is not ids[index] for each in other}
+            others = {loose(each) for other in ids if other is not ids[index] for each in other}
             ids[index], families[index] = _parted(ids[index], others) or (ids[index], None)
     members = [
-        set(zip(map(_loose, f or ()), map(_loose, i), strict=False))
-        for f, i in zip(families, ids, strict=True)
+        set(zip(map(loose, f or ()), map(loose, i), strict=False)) for f, i in zip(families, ids, strict=True)
     ]
     families_of = defaultdict(set)
     for index, own in enumerate(members):
@@ -137,7 +136,7 @@ def sample_ids(tables: list[Table], id_columns: list[Column]) -> list[Column]:
     return [
         Column.of(
             f"FID and {column.name}",
-            (f"{f} {i}" if _loose(i) in contested else i for f, i in zip(its_families, its_ids, strict=True))
+            (f"{f} {i}" if loose(i) in contested else i for f, i in zip(its_families, its_ids, strict=True))
             if its_families
             else its_ids,
         )
@@ -151,9 +150,9 @@ def _families(table: Table) -> list[str] | None:
 
 def _parted(ids: list[str], known: set[str]) -> tuple[list[str], list[str]] | None:
     """PLINK exports a sample as FID_IID. Gives the ids and the families, if only so do they match other files."""
-    if not known.isdisjoint(map(_loose, ids)):
+    if not known.isdisjoint(map(loose, ids)):
         return None
-    ends = [next((n for n, c in enumerate(i) if c == "_" and _loose(i[n + 1 :]) in known), -1) for i in ids]
+    ends = [next((n for n, c in enumerate(i) if c == "_" and loose(i[n + 1 :]) in known), -1) for i in ids]
     if max(ends) < 0:
         return None
     return [i[end + 1 :] for i, end in zip(ids, ends, strict=True)], [
@@ -161,7 +160,7 @@ def _parted(ids: list[str], known: set[str]) -> tuple[list[str], list[str]] | No
     ]
 
 
-def _loose(sample_id: str) -> str:
+def loose(sample_id: str) -> str:
     return sample_id.lstrip("0") or "0" if sample_id.isdecimal() else sample_id.casefold()
 
 
@@ -173,9 +172,9 @@ def keys_of(ids: list[Column]) -> list[Ints]:
     exact = [column.labels for column in ids]
     of_labels = [np.arange(len(exact[0]))]
     if len(ids) > 1:
-        loose = [list(map(_loose, labels)) for labels in exact]
-        forgiven = all(len(set(a)) == len(set(b)) for a, b in zip(exact, loose, strict=True))
-        encoded: Any = pa.chunked_array(loose if forgiven else exact, pa.string()).dictionary_encode()
+        loosened = [list(map(loose, labels)) for labels in exact]
+        forgiven = all(len(set(a)) == len(set(b)) for a, b in zip(exact, loosened, strict=True))
+        encoded: Any = pa.chunked_array(loosened if forgiven else exact, pa.string()).dictionary_encode()
         of_labels = [chunk.indices.to_numpy() for chunk in encoded.chunks]
     return [
         np.where(pc.is_in(as_texts(column.labels), pa.array(NO_ID)), BLANK, keys)[column.codes]

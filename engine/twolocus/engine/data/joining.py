@@ -10,6 +10,7 @@ from twolocus.engine.data.ids import (
     have_same_columns,
     id_columns_of,
     keys_of,
+    loose,
     refuse_rival_ids,
     sample_ids,
 )
@@ -45,11 +46,38 @@ class Samples:
         stacked = self.ids is None and len(self.sources) > 1
         return f"{source.file}, " * stacked + f"row {source.rows[sample]}" if source else ""
 
+    def persons(self) -> Ints | None:
+        """Samples with one id share a number, that of the first. None if no id repeats."""
+        if not self.ids or not self.duplicated.any():
+            return None
+        numbers, first = np.arange(len(self.ids)), dict[str, int]()
+        spelt = loose if len(self.sources) > 1 else str
+        repeated = np.flatnonzero(self.duplicated).tolist()
+        numbers[repeated] = [first.setdefault(spelt(self.ids[sample]), sample) for sample in repeated]
+        return numbers
+
     def sources_of(self, column: Column) -> list[SourceFile]:
         return [self.sources[index] for index in (column.source, *column.further_sources)]
 
     def absent_from(self, column: Column) -> Flags:
         return np.asarray(np.all([source.rows == ABSENT for source in self.sources_of(column)], axis=0))
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """The rows of persons who were measured more than once."""
+
+    persons: Ints
+    unpairable: Flags
+
+    @classmethod
+    def of(cls, samples: Samples, persons: Ints) -> "Repeats":
+        repeating = sum(np.bincount(persons, source.rows != ABSENT) > 1 for source in samples.sources)
+        return cls(persons, np.asarray(repeating)[persons] > 1)
+
+    def rows_for(self, absent: Flags) -> Ints:
+        """For a sample that some file lacks, its person's first; for the others, themselves."""
+        return np.where(absent, self.persons, np.arange(len(absent)))
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,26 @@
 """The one door through which an analysis gets its data."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from twolocus.engine.arrays import Flags, Floats
-from twolocus.engine.data.accounting import Account, Lacks, Reason, SampleAccount, settle
-from twolocus.engine.data.covariates import Covariate, design_columns, read_covariate
+from twolocus.engine.arrays import Flags, Floats, Ints
+from twolocus.engine.data.accounting import Lacks, Reason, SampleAccount, settle
+from twolocus.engine.data.covariates import Covariate, read_covariate
 from twolocus.engine.data.dataset import Columns
+from twolocus.engine.data.kinship import likenesses, marker_scores
 from twolocus.engine.data.labels import comparable
-from twolocus.engine.data.loci import AMBIGUOUS, CodedLocus, Wanted, code_locus
+from twolocus.engine.data.loci import AMBIGUOUS, CodedLocus, LocusEcho, Wanted, code_locus, joint_codes
 from twolocus.engine.data.pairing import paired
+from twolocus.engine.data.relatives import Relatives, discordant, groups_of, may_name_persons
 from twolocus.engine.data.request import (
     ONE_SOURCE,
     Cell,
     Condition,
+    Exposure,
     Locus,
-    ObservedRequest,
     Recode,
     Trait,
     TraitType,
@@ -26,9 +28,11 @@ from twolocus.engine.data.request import (
 )
 from twolocus.engine.data.selection import meeting
 from twolocus.engine.data.sources import DatasetSource, ListSource
+from twolocus.engine.data.table import examples
 from twolocus.engine.data.traits import Measured
 from twolocus.engine.data.variable import Variable
 from twolocus.engine.errors import InputError, all_of
+from twolocus.engine.mixed import Likeness, Relatedness, distinct_groupings
 from twolocus.engine.schema import JobRequest
 
 WHERE_NEEDS_DATASET = "Conditions choose among the samples of a dataset."
@@ -58,10 +62,11 @@ class Loader:
         self.variables: list[Variable] = []
         self._lacking: Lacks = {}
         self._conditions: list[Condition] = fields.get("where") or []
+        self._related_by: str | None = fields.get("related_by")
         self.selected = self._select()
 
     def _select(self) -> Flags:
-        selected = np.ones(len(self.source.duplicated()), np.bool_)
+        selected = np.ones(self.source.size, np.bool_)
         for index, condition in enumerate(self._conditions):
             if not isinstance(self.source, DatasetSource):
                 raise InputError(WHERE_NEEDS_DATASET, "/where")
@@ -99,6 +104,8 @@ class Loader:
             or getattr(self._request, role, None)
             or any(getattr(entry, role, None) is not None for entry in self._entries)
         }
+        if getattr(self._request, "exposure", None):
+            described.pop("b", None)
         if skipped := [role for role in LOCUS_ROLES[: len(described)] if role not in described]:
             raise InputError("Loci are named in order, so this one cannot be left out.", f"/{skipped[0]}")
         wanted: Wanted = "diallelic" if diallelic else "any"
@@ -117,13 +124,28 @@ class Loader:
             self.variables.append(variable := variable.recoded(self._recodes))
         else:
             variable = self.variable(role, locus.column, f"/{role}")
-        coded = code_locus(variable, locus, wanted, self.source.sexes)
+        if locus.coding and wanted == "diallelic":
+            raise InputError("This analysis needs all three genotypes.", f"/{role}/coding")
+        coded = code_locus(variable, locus, "diallelic" if locus.coding else wanted, self.source.sexes)
+        self.exclude_discordant([coded.codes])
         self.exclude(coded.codes == AMBIGUOUS, "ambiguous_genotype", variable.column.name)
         self.exclude(coded.codes < 0, "missing_genotype", variable.column.name)
-        return coded
+        return coded.in_two_classes(locus.coding) if locus.coding else coded
 
-    def trait(self, trait: Trait, allowed: tuple[TraitType, ...]) -> Measured:
-        measured = Measured.of(self.variable("value", trait.column, "/trait"), trait, allowed)
+    def exclude_discordant(self, genotypes: Sequence[Ints]) -> None:
+        """Rows with one id and different genotypes are not one person's."""
+        if self.source.persons is not None:
+            self.exclude(discordant(self.source.persons, genotypes), "duplicate_id")
+
+    def exposure(self, exposure: Exposure) -> Covariate:
+        variable = self.variable("b", exposure.column, "/exposure")
+        read = read_covariate(variable, categorical=exposure.categorical or bool(self._cells))
+        self.exclude(np.isnan(read.values), "missing_covariate", read.name)
+        return read if self._has_dataset else replace(read, name="exposure")
+
+    def trait(self, trait: Trait, allowed: tuple[TraitType, ...], *, censored: bool = False) -> Measured:
+        variable = self.variable("value", trait.column, "/trait")
+        measured = Measured.of(variable, trait, allowed, censored=censored)
         self.exclude(np.isnan(measured.values), "missing_trait", measured.variable.column.name)
         return measured
 
@@ -134,7 +156,8 @@ class Loader:
 
     def covariates(self) -> list[Covariate]:
         request = self._request if isinstance(self._request, WithCovariates) else WithCovariates()
-        if request.covariates is None and any(getattr(entry, "covariates", None) for entry in self._entries):
+        given = {name for entry in self._entries for name in getattr(entry, "covariates", None) or ()}
+        if request.covariates is None and given - {self._related_by}:
             if isinstance(self._request, WithCovariates):
                 raise InputError(
                     "The samples have covariates. Name those to adjust for, or send [].", "/covariates"
@@ -159,129 +182,66 @@ class Loader:
     def close(self, markers: Iterable[str] = ()) -> tuple[SampleAccount, Flags]:
         """The account, and the samples in use. `markers` are the columns that were read past the loader."""
         names = [*markers, *(v.column.name for v in self.variables), *(c.column for c in self._conditions)]
+        names.append(self._related_by or "")
         in_use = {comparable(name) for name in names if self._recodes}
         for index, recode in enumerate(self._recodes):
             if comparable(recode.column) not in in_use:
                 raise InputError(
                     f"This analysis does not use a column {recode.column!r}.", f"/recode/{index}/column"
                 )
-        self.exclude(duplicated := self.source.duplicated(), "duplicate_id")
+        self.exclude(self.source.unpairable(), "duplicate_id")
         self.exclude(self.source.unmatched(self.variables), "unmatched_id")
-        sizes = (
-            np.array([cell.total for cell in self._cells])
-            if self._cells
-            else np.ones(len(duplicated), np.int64)
-        )
+        sizes = np.array([cell.total for cell in self._cells] or np.ones(self.source.size, np.int64))
         return settle(sizes, self._lacking, self.source.sample_name)
 
+    def relatives(
+        self, used: Flags, genotypes: Sequence[Ints], trait: Floats, tested: Sequence[LocusEcho] = ()
+    ) -> tuple[Relatedness, Relatives | None]:
+        """How the samples in use are related. `genotypes` and `trait` are theirs."""
+        source, found = self.source, Relatives()
+        persons = distinct_groupings([] if source.persons is None else [source.persons[used]])
+        found.person_count = int(persons[0].max()) + 1 if persons else None
+        name, families = self._families(used, trait)
+        groupings = distinct_groupings([*persons, *families])
+        if len(groupings) > len(persons):
+            found.related_by, found.group_count = name, int(families[0].max()) + 1
+        by_markers: list[Likeness] = []
+        if isinstance(source, DatasetSource):
+            if not self._related_by:
+                self._refuse_undeclared_persons(source, used, genotypes, groupings)
+            scores = marker_scores(source, used, tested) if getattr(self._request, "kinship", False) else None
+            if scores is not None and (by_markers := likenesses(scores, persons[0] if persons else None)):
+                found.kinship_markers = len(scores)
+        relatedness = Relatedness(groupings, by_markers)
+        return relatedness, found if relatedness else None
 
-@dataclass(frozen=True)
-class Observations:
-    """Complete rows only. A row is one sample or, if there are `sizes`, one cell; two cells may share a genotype."""
+    def _families(self, used: Flags, trait: Floats) -> tuple[str | None, list[Ints]]:
+        if not (name := self._related_by or self.source.family_column):
+            return None, []
+        if self._cells:
+            raise InputError("Cells do not say who is related. Send the samples.", "/related_by")
+        variable = self.source.variable("related_by", name, "/related_by").recoded(self._recodes)
+        of_plink = variable.column.name == self.source.family_column
+        families = distinct_groupings([groups_of(variable, of_plink=of_plink)[used]])
+        # Some files have CASE and CONTROL there.
+        if families and not self._related_by and len(set(zip(families[0], trait, strict=True))) <= 4:
+            return None, []
+        return variable.column.name, families
 
-    loci: list[CodedLocus]
-    binary: bool
-    values: Floats
-    """For a binary trait the number affected, and for a quantitative one the value or the mean."""
-    covariates: Floats
-    """Rows by covariates, without a constant."""
-    covariate_names: list[str]
-    account: Account
-    sizes: Floats | None = None
-    squares: Floats | None = None
-    """Each cell's sum of squares about its mean, for a quantitative trait."""
-    untransformed: Floats | None = None
-    """The trait as it was measured, if `values` is a transform of it."""
-
-    @property
-    def a(self) -> CodedLocus:
-        return self.loci[0]
-
-    @property
-    def b(self) -> CodedLocus:
-        return self.loci[1]
-
-
-def load_observations(
-    request: ObservedRequest, dataset: Columns | None, *, trait_types: tuple[TraitType, ...], diallelic: bool
-) -> Observations:
-    loader, trait = Loader(request, dataset), request.trait or Trait()
-    loci, measured, covariates = all_of(
-        lambda: loader.loci(diallelic=diallelic),
-        lambda: None if request.cells else loader.trait(trait, trait_types),
-        loader.covariates,
-    )
-    kind = (
-        measured.kind
-        if measured
-        else _type_of_cells(request.cells or [], trait, trait_types, two_loci=len(loci) > 1)
-    )
-    counted, used = loader.close()
-    loci = [_in_use(locus, used) for locus in loci]
-    echoes = dict(zip(LOCUS_ROLES[:2], (locus.echo for locus in loci), strict=False))
-    account = Account(**dict(counted), **echoes, trait_name=measured.name if measured else "trait")
-    names, matrix = design_columns(covariates, used)
-    if measured is None:
-        sizes, values, squares = _summaries(request.cells or [])[:, used]
-        return Observations(loci, kind == "binary", values, matrix, names, account, sizes, squares)
-    untransformed = measured.values[used] if trait.transform else None
-    return Observations(
-        loci,
-        kind == "binary",
-        measured.transformed(used),
-        matrix,
-        names,
-        account,
-        untransformed=untransformed,
-    )
-
-
-def _in_use(locus: CodedLocus, used: Flags) -> CodedLocus:
-    """A multi-allelic locus keeps only the genotypes that some remaining sample has."""
-    if locus.diallelic:
-        return CodedLocus(locus.codes[used], locus.echo)
-    seen, codes = np.unique(locus.codes[used], return_inverse=True)
-    return CodedLocus(
-        codes, locus.echo.model_copy(update={"genotypes": [locus.echo.genotypes[code] for code in seen]})
-    )
-
-
-def _type_of_cells(
-    cells: list[Cell], trait: Trait, allowed: tuple[TraitType, ...], *, two_loci: bool
-) -> TraitType:
-    if unusable := trait.model_dump(exclude_none=True).keys() - {"type"}:
-        raise InputError("Cells are already summarised, so this does not apply.", f"/trait/{min(unusable)}")
-    binary = any(cell.affected is not None for cell in cells)
-    for index, cell in enumerate(cells):
-        needed = {"b": two_loci, "affected": binary, "mean": not binary and cell.total > 0}
-        if lacking := [
-            field for field, is_needed in needed.items() if is_needed and getattr(cell, field) is None
-        ]:
-            message = "Every cell needs this. A binary trait has affected; a quantitative one has mean."
-            raise InputError(message, f"/cells/{index}/{lacking[0]}")
-        if binary and (cell.mean is not None or cell.sd is not None):
-            raise InputError("A cell has affected, or mean and sd, but not both.", f"/cells/{index}")
-        if (cell.affected or 0) > cell.total:
+    def _refuse_undeclared_persons(
+        self, source: DatasetSource, used: Flags, genotypes: Sequence[Ints], known: list[Ints]
+    ) -> None:
+        taken, joint = {variable.column.name for variable in self.variables}, joint_codes(genotypes)
+        suspects = [
+            name
+            for name in source.neighbours(taken)
+            if name not in (*taken, source.family_column)
+            and may_name_persons(source.variable("related_by", name, ""), used, joint, known)
+        ]
+        if suspects:
             raise InputError(
-                f"{cell.affected} affected is more than the total of {cell.total}.",
-                f"/cells/{index}/affected",
+                f"The values of {examples(suspects)} repeat with the same genotypes, as they would if one person "
+                "or line had several rows. Such rows are not independent. Give the column that names the person "
+                "as related_by or, if all rows are unrelated, one that differs in every row.",
+                "/related_by",
             )
-    kind: TraitType = "binary" if binary else "quantitative"
-    if trait.type not in (None, kind):
-        raise InputError(f"The cells are those of a {kind} trait.", "/trait/type")
-    if kind not in allowed:
-        raise InputError(
-            f"This needs a {allowed[0]} trait, and the cells are those of a {kind} one.", "/cells"
-        )
-    return kind
-
-
-def _summaries(cells: list[Cell]) -> Floats:
-    rows = []
-    for index, cell in enumerate(cells):
-        if cell.affected is None and cell.sd is None and cell.total > 1:
-            raise InputError("A cell of two or more samples needs its sd.", f"/cells/{index}/sd")
-        rows.append(
-            (cell.total, cell.affected or cell.mean or 0.0, max(cell.total - 1, 0) * (cell.sd or 0) ** 2)
-        )
-    return np.array(rows, dtype=np.float64).T

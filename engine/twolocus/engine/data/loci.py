@@ -1,26 +1,29 @@
 """A column of genotype labels as integer codes."""
 
+import math
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
 
 import numpy as np
 
-from twolocus.engine.arrays import Ints
+from twolocus.engine.arrays import Flags, Ints
 from twolocus.engine.data.alleles import split_alleles
 from twolocus.engine.data.calls import Calls, Hints, UnreadableCallError, Uses, is_no_call, natural
 from twolocus.engine.data.codings import NUMBER, read_calls
 from twolocus.engine.data.labels import comparable
-from twolocus.engine.data.request import Locus
+from twolocus.engine.data.request import Coding, Locus
 from twolocus.engine.data.sex import SexLinkedError, is_hemizygous, named_linkage
 from twolocus.engine.data.table import Codes, Column, examples
 from twolocus.engine.data.variable import Variable
 from twolocus.engine.errors import InputError
-from twolocus.engine.schema import ReplyModel
+from twolocus.engine.schema import Position, ReplyModel
 
 MISSING, AMBIGUOUS = -1, -2
+NEAR_BASE_PAIRS, NEAR_CENTIMORGANS = 1_000_000, 1.0
 MOST_GENOTYPES = 10_000
 MOST_SPELLINGS = 20
 GENE_PRESENT = re.compile(r"present|positive|(non|not)[ -]?null|functional|active", re.IGNORECASE)
@@ -46,6 +49,16 @@ class LocusEcho(ReplyModel):
     """Alleles 1 and 2; absent for a multi-allelic locus."""
     merges: list[Merge]
     """The spellings in the input that were read as another; up to 20 for each genotype."""
+    chromosome: str | None = None
+    position: Position | None = None
+    centimorgans: float | None = None
+
+
+def map_place(marker: LocusEcho | Column) -> float:
+    """Along its chromosome, in units within which two markers could be associated with one variant; or NaN."""
+    if marker.position is not None:
+        return marker.position / NEAR_BASE_PAIRS
+    return math.nan if marker.centimorgans is None else marker.centimorgans / NEAR_CENTIMORGANS
 
 
 @dataclass(frozen=True)
@@ -53,6 +66,12 @@ class CodedLocus:
     codes: Ints
     """Each sample's index in `echo.genotypes`: for two alleles, its copies of allele 2. Negative if not called."""
     echo: LocusEcho
+    biparental: bool = False
+    """Its file or its labels are those of a cross between two inbred lines."""
+    copies: Ints | None = None
+    """Each sample's copies of allele 2, where a dominant or recessive coding has joined two genotypes."""
+    reference: int | None = None
+    """The class that the others are compared with, if that is not the commonest."""
 
     @property
     def labels(self) -> list[str]:
@@ -61,6 +80,37 @@ class CodedLocus:
     @property
     def diallelic(self) -> bool:
         return self.echo.alleles is not None
+
+    @property
+    def ordered(self) -> bool:
+        """Whether its codes are doses."""
+        return self.diallelic or len(self.labels) == 2
+
+    def among(self, used: Flags) -> "CodedLocus":
+        """A locus of classes keeps only those that some remaining sample has."""
+        copies = None if self.copies is None else self.copies[used]
+        if self.diallelic:
+            return replace(self, codes=self.codes[used])
+        seen, codes = np.unique(self.codes[used], return_inverse=True)
+        echo = self.echo.model_copy(update={"genotypes": [self.labels[code] for code in seen]})
+        reference = seen.tolist().index(self.reference) if self.reference in seen else None
+        return CodedLocus(codes, echo, self.biparental, copies, reference)
+
+    def in_two_classes(self, coding: Coding) -> "CodedLocus":
+        split = 1 if coding == "dominant" else 2
+        labels = [" or ".join(self.labels[:split]), " or ".join(self.labels[split:])]
+        echo = self.echo.model_copy(update={"genotypes": labels, "alleles": None})
+        codes = np.where(self.codes < 0, self.codes, self.codes >= split)
+        return CodedLocus(codes, echo, self.biparental, self.codes, reference=0)
+
+
+def joint_codes(genotypes: Sequence[Ints]) -> Ints:
+    """A number from 0 for each combination that occurs."""
+    joint = np.zeros(len(genotypes[0]), np.int64)
+    for codes in genotypes:
+        combined = joint * (int(codes.max()) - AMBIGUOUS + 1) + (codes - AMBIGUOUS)
+        joint = np.unique(combined, return_inverse=True)[1]
+    return joint
 
 
 Wanted = Literal["diallelic", "scannable", "any"]
@@ -95,8 +145,11 @@ def code_locus(variable: Variable, locus: Locus, wanted: Wanted, sexes: Codes | 
             for g in genotypes
             if set(spellings[g]) - {g}
         ],
+        chromosome=column.chromosome,
+        position=column.position,
+        centimorgans=column.centimorgans,
     )
-    return CodedLocus(codes, echo)
+    return CodedLocus(codes, echo, column.biparental or column.coding == "cross")
 
 
 def _calls_of(variable: Variable, locus: Locus, wanted: Wanted) -> Calls:

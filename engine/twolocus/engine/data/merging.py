@@ -125,11 +125,14 @@ def _merged(namesakes: list[Column], positions: list[Ints], count: int) -> Colum
         if np.any((mine != theirs) & (mine > 0) & (theirs > 0)):
             return None
         codes[positions[column.source]] = np.maximum(mine, theirs)
+    mapped = next((column for column in namesakes if column.chromosome), filled[0])
     return replace(
         filled[0],
         labels=list(code_of),
         codes=codes.astype(np.min_scalar_type(len(code_of))),
-        chromosome=next((column.chromosome for column in namesakes if column.chromosome), None),
+        chromosome=mapped.chromosome,
+        position=mapped.position,
+        centimorgans=mapped.centimorgans,
         plink_status=all(column.plink_status for column in filled),
         coding=next((column.coding for column in namesakes if column.coding), None),
         further_sources=tuple(column.source for column in filled[1:]),

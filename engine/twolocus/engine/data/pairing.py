@@ -24,6 +24,8 @@ def paired(name: str, first: Column, second: Column) -> Column:
         codes.astype(np.min_scalar_type(len(labels))),
         chromosome=first.chromosome,
         source=first.source,
+        position=first.position,
+        centimorgans=first.centimorgans,
     )
 
 

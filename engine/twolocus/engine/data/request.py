@@ -5,10 +5,12 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from twolocus.engine import limits
-from twolocus.engine.schema import Count, JobRequest, Label, RequestModel
+from twolocus.engine.schema import Count, JobRequest, Label, Probability, Replicates, RequestModel
 
 ONE_SOURCE = "Give exactly one of cells, samples and dataset_id."
 TraitType = Literal["binary", "quantitative"]
+Coding = Literal["dominant", "recessive"]
+ScanTest = Literal["interaction", "additive_by_additive", "overall"]
 Species = Literal["human", "mouse", "rat", "cattle", "goat", "sheep", "horse", "dog", "pig", "cat", "other"]
 
 
@@ -25,12 +27,26 @@ class Locus(RequestModel):
     """What to call alleles 1 and 2 in the result."""
     autosomal: bool = False
     """Analyse a marker of a sex chromosome as autosomal, which is right for females alone or in a PAR."""
+    coding: Coding | None = None
+    """Make two classes: carriers of allele 2 and the rest, or its homozygotes and the rest."""
 
     @model_validator(mode="after")
     def _has_one_place(self) -> Self:
         if self.column and self.allele_columns:
             raise ValueError("Give only one of column and allele_columns.")
         return self
+
+
+class Exposure(RequestModel):
+    """A treatment, a habit or a measurement, in place of locus B. Cells and samples give it as their `b`."""
+
+    column: Label | None = None
+    name: Label | None = None
+    """What to call it in the result; by default, the column."""
+    categorical: bool = False
+    """Its numbers are codes of categories. Otherwise three or more different numbers make it continuous."""
+    reference: Label | None = None
+    """The unexposed category; by default one named like none, no or 0, and else the commonest."""
 
 
 class Trait(RequestModel):
@@ -45,6 +61,10 @@ class Trait(RequestModel):
     affected_above: float | None = None
     """Affected means strictly above this value."""
     transform: Literal["log", "sqrt", "rank_normal"] | None = None
+    floor: float | None = None
+    """A limit of quantification. A value at or below it, or one written like BLQ, is known only to be that low."""
+    ceiling: float | None = None
+    """Such as the end of follow-up. A value at or above it is known only to be that high."""
 
     @model_validator(mode="after")
     def _has_one_reading(self) -> Self:
@@ -57,6 +77,8 @@ class Trait(RequestModel):
             raise ValueError(f"Give only one of {' and '.join(given)}.")
         if given and self.type == ("binary" if self.transform else "quantitative"):
             raise ValueError(f"{given[0]} does not apply to a {self.type} trait.")
+        if self.floor is not None and self.ceiling is not None and self.floor >= self.ceiling:
+            raise ValueError("floor must be below ceiling.")
         if self.unaffected is not None and self.affected is None:
             raise ValueError("unaffected needs affected beside it.")
         return self
@@ -97,6 +119,27 @@ class WithConditions(RequestModel):
     """Analyse only those samples of the dataset that meet all of these."""
 
 
+class WithRelatives(RequestModel):
+    related_by: Label | None = None
+    """The column whose value is shared by one family, line or patient; by default PLINK's FID. With `samples`, a key of their `covariates`."""
+
+
+class WithKinship(RequestModel):
+    kinship: bool = True
+    """Estimate how the samples are related from the dataset's markers, if it has enough, and allow for that."""
+
+
+class Picking(RequestModel):
+    """What a scan says of the pair that it picked. Its `follow_up` fills this in."""
+
+    pair_count: int = Field(ge=1, le=10**15, json_schema_extra={"format": "int64"})
+    """How many pairs were searched."""
+    test: ScanTest = "interaction"
+    p_value_unadjusted: Probability | None = None
+    p_value_adjusted: Probability | None = None
+    replicates: Replicates = 0
+
+
 class Cell(RequestModel):
     """The samples of one genotype: `affected` for a binary trait, or `mean` and `sd` for a quantitative one."""
 
@@ -118,7 +161,7 @@ class Sample(RequestModel):
     covariates: dict[Label, Label | None] | None = Field(None, max_length=limits.COVARIATE_COLUMNS)
 
 
-class ObservedRequest(JobRequest, WithConditions):
+class ObservedRequest(JobRequest, WithConditions, WithRelatives):
     cells: list[Cell] | None = Field(None, min_length=1, max_length=limits.CELLS_IN_REQUEST)
     samples: list[Sample] | None = Field(
         None, min_length=1, max_length=limits.SAMPLES_IN_REQUEST, fail_fast=True
@@ -128,6 +171,8 @@ class ObservedRequest(JobRequest, WithConditions):
     b: Locus | None = None
     trait: Trait | None = None
     recode: list[Recode] | None = Field(None, max_length=1000)
+    picked_from: Picking | None = None
+    """Set this if the loci were picked by a search of the same data."""
 
     @model_validator(mode="after")
     def _has_no_second_source(self) -> Self:

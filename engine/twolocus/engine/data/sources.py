@@ -1,25 +1,61 @@
 """A request's cells, samples or dataset, each as columns that can be asked for by name."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from twolocus.engine.arrays import Flags, Ints
 from twolocus.engine.data.dataset import Columns
-from twolocus.engine.data.joining import ABSENT
+from twolocus.engine.data.joining import ABSENT, Repeats
 from twolocus.engine.data.request import Cell, Sample
 from twolocus.engine.data.sex import SEX_COLUMN, read_sexes
 from twolocus.engine.data.table import Codes, Column
 from twolocus.engine.data.variable import Variable
 from twolocus.engine.errors import InputError
 
+NEIGHBOURS = 40
+
 
 class DatasetSource:
     def __init__(self, dataset: Columns) -> None:
-        self._dataset = dataset
+        self._dataset, self.names = dataset, dataset.names
         self._rows: Ints | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self._dataset.samples.duplicated)
+
+    @cached_property
+    def persons(self) -> Ints | None:
+        """Rows with one id share a number. None if no id repeats."""
+        return self._dataset.samples.persons()
+
+    @cached_property
+    def _repeats(self) -> Repeats | None:
+        return None if self.persons is None else Repeats.of(self._dataset.samples, self.persons)
+
+    def unpairable(self) -> Flags:
+        """Rows whose id repeats in two files, so that nothing says which row goes with which."""
+        return self._repeats.unpairable if self._repeats else np.zeros(self.size, np.bool_)
+
+    @property
+    def family_column(self) -> str | None:
+        return next((name for name in self.names if name.upper() == "FID"), None)
+
+    def neighbours(self, names: Iterable[str]) -> list[str]:
+        """The columns among which a description of the samples may stand: at either end, or by one of these."""
+        places = [0, len(self.names), *(self.names.index(name) for name in names if name in self.names)]
+        near = {place + step for place in places for step in range(-NEIGHBOURS, NEIGHBOURS)}
+        return [self.names[place] for place in sorted(near) if 0 <= place < len(self.names)]
+
+    def _column(self, name: str, pointer: str) -> Column:
+        """A file with one row for a person lends it to each of that person's rows in another."""
+        column, samples = self._dataset.column(name, pointer), self._dataset.samples
+        if self._repeats is None or len(samples.sources) == 1:
+            return column
+        return replace(column, codes=column.codes[self._repeats.rows_for(samples.absent_from(column))])
 
     def select(self, samples: Flags) -> None:
         """From now on the others have no values, so that nothing in their rows is refused."""
@@ -28,14 +64,14 @@ class DatasetSource:
     @cached_property
     def sexes(self) -> Codes | None:
         name = next(filter(SEX_COLUMN.fullmatch, self._dataset.names), None)
-        return read_sexes(self._dataset.column(name, "")) if name else None
+        return read_sexes(self._column(name, "")) if name else None
 
     def variable(self, role: str, name: str | None, pointer: str) -> Variable:
-        """`role` is a locus, value, alleles, covariates, markers, strata or where; `name` is the column that the request gives it."""
+        """`role` is a locus, value, alleles, covariates, markers, strata, related_by or where; `name` is the column that the request gives it."""
         field = f"{pointer}/column" if role in ("a", "b", "value", "where") else pointer
         if name is None:
             raise InputError("With a dataset, name the column.", field)
-        column, samples = self._dataset.column(name, field), self._dataset.samples
+        column, samples = self._column(name, field), self._dataset.samples
         column = column if self._rows is None else column.at(self._rows)
 
         def locate(message: str, sample: int) -> InputError:
@@ -49,12 +85,12 @@ class DatasetSource:
 
         return Variable(column, pointer, locate, samples.sources[column.source].decimal_mark)
 
-    def duplicated(self) -> Flags:
-        return self._dataset.samples.duplicated
-
     def unmatched(self, variables: Sequence[Variable]) -> Flags:
         """Samples that are not in the file of one of these variables."""
-        lacking = [self._dataset.samples.absent_from(v.column) & v.missing[v.column.codes] for v in variables]
+        absences = [self._dataset.samples.absent_from(variable.column) for variable in variables]
+        if self._repeats:
+            absences = [absent[self._repeats.rows_for(absent)] for absent in absences]
+        lacking = [absent & v.missing[v.column.codes] for absent, v in zip(absences, variables, strict=True)]
         return np.asarray(np.any(lacking, axis=0))
 
     def sample_name(self, sample: int) -> str:
@@ -62,13 +98,14 @@ class DatasetSource:
 
 
 class ListSource:
-    sexes = None
+    sexes = family_column = None
 
     def __init__(self, field: str, entries: Sequence[Cell] | Sequence[Sample]) -> None:
-        self._field, self._entries = field, entries
+        self._field, self._entries, self.size = field, entries, len(entries)
 
     def variable(self, role: str, name: str | None, pointer: str) -> Variable:
-        if role == "covariates":
+        if role in ("covariates", "related_by"):
+            role = "covariates"
             texts = [(getattr(entry, role, None) or {}).get(name) for entry in self._entries]
             if not any(texts):
                 raise InputError(f"None of the {self._field} has the covariate {name!r}.", pointer)
@@ -84,13 +121,17 @@ class ListSource:
         column = Column.of(name or role, ((text or "").strip() for text in texts))
         return Variable(column, pointer, locate, typed=True, summarised=self._field == "cells")
 
-    def duplicated(self) -> Flags:
-        ids = [getattr(entry, "id", None) for entry in self._entries]
-        uses = Counter(filter(None, ids))
-        return np.array([uses[sample_id] > 1 for sample_id in ids])
+    @cached_property
+    def persons(self) -> Ints | None:
+        ids = [getattr(entry, "id", None) or place for place, entry in enumerate(self._entries)]
+        numbers = {sample_id: place for place, sample_id in enumerate(ids)}
+        return np.array([numbers[sample_id] for sample_id in ids]) if len(numbers) < len(ids) else None
+
+    def unpairable(self) -> Flags:
+        return np.zeros(self.size, dtype=np.bool_)
 
     def unmatched(self, variables: Sequence[Variable]) -> Flags:
-        return np.zeros(len(self._entries), dtype=np.bool_)
+        return np.zeros(self.size, dtype=np.bool_)
 
     def sample_name(self, sample: int) -> str:
         return getattr(self._entries[sample], "id", None) or f"/{self._field}/{sample}"

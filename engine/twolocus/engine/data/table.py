@@ -17,6 +17,7 @@ from twolocus.engine.schema import ResultNote
 Codes = NDArray[np.integer[Any]]
 SharedCoding = Literal["cross", "ordinal", "counts"]
 """A, H and B; R/qtl's 1, 2 and 3; or 0, 1 and 2 with -1 for no call."""
+MAP_POSITION = re.compile(r"-?\d{1,12}([.,]\d*)?([eE](-\d+|\+?0?\d))?")
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,11 @@ class Column:
     """That of the markers in its file."""
     part_of: str | None = None
     """The marker of which it holds one allele."""
+    position: int | None = None
+    """In base pairs."""
+    centimorgans: float | None = None
+    biparental: bool = False
+    """Its file is that of a cross between two inbred lines."""
 
     @classmethod
     def of(cls, name: str, texts: Iterable[str]) -> "Column":
@@ -74,6 +80,14 @@ class Column:
         """These samples' values, and a blank for -1."""
         blank = np.array(len(self.labels), np.min_scalar_type(len(self.labels)))
         return replace(self, labels=[*self.labels, ""], codes=np.where(rows < 0, blank, self.codes[rows]))
+
+    def placed(self, position: str | None = None, centimorgans: str | None = None) -> "Column":
+        """With those of these map positions that are numbers."""
+        pairs, genetic = (
+            float(text.replace(",", ".")) if text and MAP_POSITION.fullmatch(text) else None
+            for text in (position, centimorgans)
+        )
+        return replace(self, position=round(pairs) if pairs else None, centimorgans=genetic)
 
     def blanking(self, is_missing: Callable[[str], object]) -> "Column":
         return replace(self, labels=["" if is_missing(label) else label for label in self.labels])

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from twolocus.engine.arrays import Flags, Floats
+from twolocus.engine.arrays import Flags, Floats, Ints
 from twolocus.engine.data.labels import comparable
 from twolocus.engine.data.request import Trait, TraitType
 from twolocus.engine.data.table import examples
@@ -28,11 +28,25 @@ class Measured:
     values: Floats
     """Before any transform: 1 or 0 for a binary trait, and NaN where it is missing."""
     transform: str | None
+    censoring: Ints | None = None
+    """If any value is only a limit: -1 where the truth is below it, 1 above, and else 0."""
 
     @classmethod
-    def of(cls, variable: Variable, trait: Trait, allowed: tuple[TraitType, ...]) -> "Measured":
+    def of(
+        cls, variable: Variable, trait: Trait, allowed: tuple[TraitType, ...], *, censored: bool = False
+    ) -> "Measured":
+        """`censored` says whether the analysis can take a quantitative trait with such values."""
         kind = _trait_type(trait, allowed, fixed_as_binary=variable.column.plink_status)
-        return cls(variable, kind, _values(variable, trait, kind), trait.transform)
+        if trait.affected_below is not None or trait.affected_above is not None:
+            return cls(variable, kind, _beyond_threshold(variable, trait), None)
+        if kind == "quantitative" and censored:
+            values, sides = variable.censored_numbers(trait.floor, trait.ceiling)
+            return cls(variable, kind, values, trait.transform, sides if sides.any() else None)
+        if limits := trait.model_dump(include={"floor", "ceiling"}, exclude_none=True):
+            message = "Only an interaction test of a measurement, or a threshold, takes censored values."
+            raise InputError(message, f"/trait/{min(limits)}")
+        values = variable.numbers() if kind == "quantitative" else _statuses(variable, trait)
+        return cls(variable, kind, values, trait.transform)
 
     @property
     def name(self) -> str:
@@ -43,30 +57,36 @@ class Measured:
         """The values of the samples in use; ranks are taken among those."""
         if self.transform is None:
             return self.values[used]
-        transform, is_defined = TRANSFORMS[self.transform]
-        if (outside := used & ~is_defined(self.values)).any():
+        if (outside := used & ~DOMAINS[self.transform](self.values)).any():
             column = self.variable.column
             raise self.variable.error(
                 [column.labels[code] for code in column.codes[outside]],
                 f"has no {self.transform}.",
                 "another value",
             )
-        return transform(self.values[used])
+        return rescaled(self.transform, self.values[used], self.censoring_of(used))
+
+    def censoring_of(self, used: Flags) -> Ints | None:
+        return None if self.censoring is None or not self.censoring[used].any() else self.censoring[used]
 
 
-def _normal_scores(values: Floats) -> Floats:
-    """Blom's, with tied values sharing their mean rank."""
+DOMAINS: dict[str, Callable[[Floats], Flags]] = {
+    "sqrt": lambda values: values >= 0,
+    "log": lambda values: values > 0,
+    "rank_normal": np.isfinite,
+}
+"""The values that each transform takes."""
+
+
+def rescaled(transform: str, values: Floats, censoring: Ints | None = None) -> Floats:
+    if transform != "rank_normal":
+        return np.log(values) if transform == "log" else np.sqrt(values)
+    # Blom's scores. Tied values share their mean rank, but a limit stands at the inner edge of its ties.
     _, group, ties = np.unique(values, return_inverse=True, return_counts=True)
     ranks = (np.cumsum(ties) - (ties - 1) / 2)[group]
+    if censoring is not None:
+        ranks -= censoring * ties[group] / 2
     return np.asarray(special.ndtri((ranks - 0.375) / (len(values) + 0.25)))
-
-
-TRANSFORMS: dict[str, tuple[Callable[[Floats], Floats], Callable[[Floats], Flags]]] = {
-    "sqrt": (np.sqrt, lambda values: values >= 0),
-    "log": (np.log, lambda values: values > 0),
-    "rank_normal": (_normal_scores, np.isfinite),
-}
-"""Each with the values that it takes."""
 
 
 def _trait_type(trait: Trait, allowed: tuple[TraitType, ...], *, fixed_as_binary: bool) -> TraitType:
@@ -74,7 +94,8 @@ def _trait_type(trait: Trait, allowed: tuple[TraitType, ...], *, fixed_as_binary
     says_binary = any(
         field is not None for field in (trait.affected, trait.affected_below, trait.affected_above)
     )
-    declared = trait.type or ("binary" if says_binary else "quantitative" if trait.transform else None)
+    measured = trait.transform or trait.floor is not None or trait.ceiling is not None
+    declared = trait.type or ("binary" if says_binary else "quantitative" if measured else None)
     if declared and declared not in allowed:
         hint = (
             " A threshold, affected_below or affected_above, makes one binary."
@@ -90,14 +111,20 @@ def _trait_type(trait: Trait, allowed: tuple[TraitType, ...], *, fixed_as_binary
     return declared or ("binary" if "binary" in allowed else "quantitative")
 
 
-def _values(variable: Variable, trait: Trait, kind: TraitType) -> Floats:
-    if kind == "quantitative":
-        return variable.numbers()
-    for threshold, beyond in ((trait.affected_below, np.less), (trait.affected_above, np.greater)):
-        if threshold is not None:
-            values = variable.numbers()
-            return np.where(np.isnan(values), np.nan, beyond(values, threshold))
-    return _statuses(variable, trait)
+def _beyond_threshold(variable: Variable, trait: Trait) -> Floats:
+    """A censored value has a status if all that it could be lies on one side of the threshold."""
+    values, sides = variable.censored_numbers(trait.floor, trait.ceiling)
+    side, threshold = (
+        (1, trait.affected_above) if trait.affected_below is None else (-1, trait.affected_below)
+    )
+    assert threshold is not None
+    if (open_ := sides * (threshold - values) > 0).any():
+        labels = [variable.column.labels[code] for code in variable.column.codes[open_]]
+        raise variable.error(
+            labels, f"is censored, and could lie on either side of {threshold:g}.", "a number"
+        )
+    affected = (side * (values - threshold) > 0) | (sides == side)
+    return np.where(np.isnan(values), np.nan, affected)
 
 
 def _statuses(variable: Variable, trait: Trait) -> Floats:

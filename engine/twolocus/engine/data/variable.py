@@ -9,14 +9,18 @@ from itertools import filterfalse
 
 import numpy as np
 
-from twolocus.engine.arrays import Flags, Floats
+from twolocus.engine.arrays import Flags, Floats, Ints
 from twolocus.engine.data.labels import comparable, missing_labels, read_numbers
 from twolocus.engine.data.request import Recode
 from twolocus.engine.data.table import Column, examples
 from twolocus.engine.errors import InputError
 
 MOST_LISTED = 50
-CENSORED = re.compile(r"[<>≤≥].*|b?l?lo[dq]|u?loq|blq|bql|bdl|n\.?d\.?", re.IGNORECASE)
+CENSORED = re.compile(r"[<>≤≥].*|b?l?lo[dq]|u?loq|blq|bql|bdl|alq|aql|n\.?d\.?", re.IGNORECASE)
+WITH_LIMIT = re.compile(r"([<>≤≥])=?\s*([-+−]?[.,]?\d.*)")
+BELOW_LIMIT = re.compile(r"([<≤]=?\s*|below )?b?l?lo[dq]|blq|bql|bdl|not detected", re.IGNORECASE)
+ABOVE_LIMIT = re.compile(r"([>≥]=?\s*|above )?uloq|alq|aql", re.IGNORECASE)
+NO_LIMIT = "is a censored value with no limit. State the limit as the trait's floor or ceiling."
 REPEATED_DIGITS = [
     float(digit * count + tenth) for digit in "789" for count in range(2, 7) for tenth in ("", f".{digit}")
 ]
@@ -37,6 +41,7 @@ class Variable:
     """Labels that the caller vouches for."""
     summarised: bool = False
     """Each entry is a cell, whose label was written on purpose."""
+    when_censored: str = "is a censored value, which cannot be taken here."
 
     def recoded(self, recodes: Sequence[Recode]) -> "Variable":
         meant = {
@@ -88,7 +93,7 @@ class Variable:
                 "could hold a decimal mark or a thousands separator.",
                 "its value",
             ),
-            (filter(CENSORED.fullmatch, words), "is a censored value.", "the number to use"),
+            (filter(CENSORED.fullmatch, words), self.when_censored, "the number to use"),
             (filterfalse(CENSORED.fullmatch, words), "is not a number.", "its value"),
             ([labels[code] for code in np.flatnonzero(abs(values) > 1e100)], "is beyond 1e100.", None),
             (codes, "looks like a code for a missing value.", json.dumps(codes[0] if codes else "")),
@@ -97,6 +102,28 @@ class Variable:
         if errors := [self.error(*kind) for kind in found if kind[0]]:
             raise InputError.joined(errors)
         return values[self.column.codes]
+
+    def censored_numbers(self, floor: float | None, ceiling: float | None) -> tuple[Floats, Ints]:
+        """Each sample's number or limit, and where its value lies: -1 below that, 1 above, and 0 at it."""
+        labels, sides = list(self.column.labels), np.zeros(len(self.column.labels), np.int64)
+        stated, words = np.full(len(labels), np.nan), np.isnan(read_numbers(labels, self.decimal_mark)[0])
+        for code in np.flatnonzero(words & ~self.missing).tolist():
+            if found := WITH_LIMIT.fullmatch(labels[code]):
+                labels[code], sides[code] = found[2], -1 if found[1] in "<≤" else 1
+            for side, pattern, limit in ((-1, BELOW_LIMIT, floor), (1, ABOVE_LIMIT, ceiling)):
+                if limit is not None and pattern.fullmatch(labels[code]):
+                    labels[code], sides[code], stated[code] = "", side, limit
+        codes, declared = self.column.codes, {f"{limit:g}" for limit in (floor, ceiling) if limit is not None}
+        plain = replace(self, when_censored=NO_LIMIT)
+        if sides.any() or declared:
+            vouched = self.declared | declared | {labels[code] for code in np.flatnonzero(sides)} - {""}
+            plain = replace(plain, column=replace(self.column, labels=labels), declared=vouched)
+        values, sides = np.fmax(plain.numbers(), stated[codes]), sides[codes]
+        for side, limit in ((-1, floor), (1, ceiling)):
+            if limit is not None:
+                beyond = (side * values >= side * limit) & (sides != -side)
+                values[beyond], sides[beyond] = limit, side
+        return values, sides
 
     def _missing_codes(self, values: Floats) -> list[str]:
         found = []

@@ -3,17 +3,16 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg
 
 from twolocus.engine import spans
 from twolocus.engine.arrays import Flags, Floats, Ints
 from twolocus.engine.binomial import BinomialFit, BinomialRows, oversampling_of
-from twolocus.engine.data.loading import Observations
+from twolocus.engine.data.observations import Observations
 from twolocus.engine.interaction.design import CellLayout, Hypothesis
-from twolocus.engine.interaction.estimates import Fitted
+from twolocus.engine.interaction.estimates import Fitted, Working
 from twolocus.engine.interaction.request import InteractionTestRequest
 from twolocus.engine.interaction.result import EffectTest
-from twolocus.engine.links import Link
+from twolocus.engine.links import Scale
 
 FEWEST_EXPECTED = 10
 """χ² is trusted when each cell expects this many of either outcome for each d.f. that rests on it."""
@@ -21,7 +20,7 @@ FEWEST_EXPECTED = 10
 FEWEST_PER_PARAMETER = 20
 """With covariates, it also needs this many of the rarer outcome for each parameter of the full model."""
 
-MOST_SIMULATED_ROWS = 5000
+MOST_SIMULATED_ROWS = 1000
 SCORE_BINS = 16
 
 BOUNDARY = 1e-4
@@ -33,16 +32,8 @@ class BinaryTrait:
     rows: BinomialRows
 
     def null(self, hypothesis: Hypothesis) -> Floats:
-        """The parameters to simulate from.
-
-        The plain fit of a sparse table is too extreme, and its replicates vary too little. So the cells get
-        half an affected and half an unaffected sample for each parameter, shared out as in Firth's method.
-        """
-        rows = self.rows
-        counts = rows.by_cell(rows.totals)
-        extra = (spans.leverages(hypothesis.reduced, counts) / counts)[rows.cells] * rows.totals
-        shrunk = replace(rows, affected=rows.affected + extra / 2, totals=rows.totals + extra)
-        return shrunk.fit(hypothesis.reduced).parameters
+        """The parameters to simulate from."""
+        return _shrunk_fit(self.rows, hypothesis.reduced)
 
     def simulate(
         self, hypothesis: Hypothesis, null: Floats, random: np.random.Generator, count: int
@@ -52,11 +43,25 @@ class BinaryTrait:
         return rows.likelihood_ratios(outcomes.astype(np.float64), hypothesis.reduced, hypothesis.full, null)
 
 
+def _shrunk_fit(rows: BinomialRows, basis: Floats) -> Floats:
+    """The plain fit of a sparse table is too extreme, and its replicates would vary too little.
+
+    So the cells get half an affected and half an unaffected sample for each parameter, shared out as in Firth's method.
+    """
+    return _padded(rows, spans.leverages(basis, rows.by_cell(rows.totals))).fit(basis).parameters
+
+
+def _padded(rows: BinomialRows, extra: Floats) -> BinomialRows:
+    """With so many more samples in each cell, half of them affected."""
+    of_rows = (extra / rows.by_cell(rows.totals))[rows.cells] * rows.totals
+    return replace(rows, affected=rows.affected + of_rows / 2, totals=rows.totals + of_rows)
+
+
 def few_events(affected: float, size: float, parameters: int) -> bool:
     return min(affected, size - affected) < FEWEST_PER_PARAMETER * parameters
 
 
-def pools_samples(affected: float, size: float, width: int, link: Link) -> bool:
+def pools_samples(affected: float, size: float, width: int, link: Scale) -> bool:
     """Whether replicates may pool the samples of one cell that have a like covariate score.
 
     In a large sample the covariates' slopes are as good as known, and only sparse cells keep χ² from holding.
@@ -74,6 +79,8 @@ def alike_samples(data: Observations, layout: CellLayout) -> tuple[Ints, Ints]:
 
     The identity link takes ten times the passes of the others, so there such a group is worth making one row.
     """
+    if layout.blend is not None:
+        return np.arange(len(data.values)), np.arange(len(data.values))
     patterns = np.ascontiguousarray(np.column_stack([layout.cell_of_row, data.covariates]))
     whole_rows = patterns.view(f"V{patterns[0].nbytes}").ravel()
     return np.unique(whole_rows, return_index=True, return_inverse=True)[1:]
@@ -96,7 +103,7 @@ class BinaryFits:
         rows = BinomialRows.of_table(
             layout.sums(data.values), layout.counts, request.binary_link, oversampling
         )
-        if layout.covariates.varying.size:
+        if layout.covariates.varying.size or layout.blend is not None:
             cells, covariates = layout.cell_of_row, layout.covariates.varying
             affected, totals = data.values, np.ones(len(data.values))
             if request.binary_link == "identity":
@@ -105,11 +112,10 @@ class BinaryFits:
                 affected, totals = (
                     np.bincount(groups, each).astype(np.float64) for each in (affected, totals)
                 )
-            rows = BinomialRows(cells, covariates, affected, totals, request.binary_link, oversampling)
+            rows = BinomialRows(
+                cells, covariates, affected, totals, request.binary_link, oversampling, layout.blend
+            )
         return cls(rows, layout, margins_fixed=request.prevalence is not None)
-
-    def under(self, link: Link) -> "BinaryFits":
-        return self if link == self.rows.link else BinaryFits(replace(self.rows, link=link), self.layout)
 
     def compare(self, hypothesis: Hypothesis) -> EffectTest:
         if hypothesis.df == 0:
@@ -136,7 +142,8 @@ class BinaryFits:
 
     def for_resampling(self) -> BinaryTrait:
         rows, cell_count = self.rows, len(self.layout.counts)
-        if not pools_samples(rows.affected.sum(), rows.totals.sum(), rows.covariates.shape[1], rows.link):
+        sizes = rows.affected.sum(), rows.totals.sum(), rows.covariates.shape[1]
+        if rows.blend is not None or not pools_samples(*sizes, rows.link):
             return BinaryTrait(rows)
         scores = rows.covariates @ self._fit(np.eye(cell_count)).parameters[cell_count:]
         # A covariate that separates the outcomes gives scores without bound.
@@ -154,32 +161,48 @@ class BinaryFits:
         )
 
     def fitted(self, basis: Floats) -> Fitted:
+        fitted, rows = self._fitted(basis), self.rows
+        affected = rows.by_cell(rows.affected)
+        pure = (affected == 0) | (affected == self.layout.counts)
+        infinite = pure & ~fitted.finite(np.eye(len(basis), len(fitted.parameters)))
+        if not infinite.any():
+            return fitted
+        padded = BinaryFits(_padded(rows, 1.0 * infinite), self.layout, self.margins_fixed)
+        return replace(padded._fitted(basis), padded=True)
+
+    def working(self, basis: Floats, affected: Floats) -> Working:
+        rows, layout = self.rows, self.layout
+        samples = replace(
+            rows,
+            cells=layout.cell_of_row,
+            covariates=layout.covariates.varying,
+            affected=affected,
+            totals=np.ones(len(affected)),
+        )
+        parameters = _shrunk_fit(rows, basis)
+        (weights, gains), chances = samples.weights(parameters), samples.chances(parameters)
+        steps = (affected - chances) / np.maximum(gains, 1e-8)
+        typical = np.median(weights)
+        return Working(samples.predictors(parameters), steps, weights.clip(1e-8, 1e3 * typical + 1), chances)
+
+    def _fitted(self, basis: Floats) -> Fitted:
         rows, parameters = self.rows, self._fit(basis).parameters
-        on_boundary = np.zeros(len(parameters), dtype=np.bool_)
+        least = 0 if rows.link == "identity" else 1e-6
+        fitted = Fitted.of_information(
+            parameters, self._information(basis), self.layout.with_slopes(basis), least
+        )
         if rows.link == "identity":
             held = self._held(parameters)
             # A limit on one free cell touches that cell alone. Any other limit ties all the parameters.
-            on_boundary[:] = held if len(held) == basis.shape[1] == len(parameters) else held.any()
-
-        free = self._free(basis)
-        amounts, directions = np.linalg.eigh(free.T @ self._information(basis) @ free)
-        directions = free @ directions
-        informed = amounts > (0 if rows.link == "identity" else max(1e-6, 1e-11 * amounts[-1]))
-        covariance = (directions[:, informed] / amounts[informed]) @ directions[:, informed].T
-        if self.margins_fixed:
+            fitted.on_boundary[:] = held if len(held) == basis.shape[1] == len(parameters) else held.any()
+        if self.margins_fixed and (covariance := fitted.covariance) is not None:
             # Chance had no say in the ratio of cases to controls (Scott and Wild, 1997).
             gains = rows.weights(parameters)[1]
-            shift = covariance @ np.concatenate([rows.by_cell(gains), gains @ rows.covariates])
+            of_cells = rows.by_cell(gains) if rows.blend is None else gains @ rows.blend
+            shift = covariance @ np.concatenate([of_cells, gains @ rows.covariates])
             cases, controls = rows.affected.sum(), (rows.totals - rows.affected).sum()
             covariance -= (1 / cases + 1 / controls) * np.outer(shift, shift)
-        return Fitted(parameters, covariance, directions[:, ~informed], on_boundary)
-
-    def smoothed(self) -> Fitted:
-        """The saturated logit fit, with half a sample of each outcome added to every cell."""
-        rows = self.rows
-        extra = rows.totals / self.layout.counts[rows.cells]
-        padded = replace(rows, affected=rows.affected + extra / 2, totals=rows.totals + extra, link="logit")
-        return BinaryFits(padded, self.layout, self.margins_fixed).fitted(np.eye(len(self.layout.counts)))
+        return fitted
 
     def _held(self, parameters: Floats) -> Flags:
         rows = self.rows
@@ -204,7 +227,7 @@ class BinaryFits:
             or basis.shape == saturated.shape
         ):
             return None
-        information, free = self._information(saturated), self._free(basis)
+        information, free = self._information(saturated), self.layout.with_slopes(basis)
         if np.linalg.eigvalsh(information)[0] < 1e-2:
             return None
         pull = free.T @ information @ self._fit(saturated).parameters
@@ -219,6 +242,3 @@ class BinaryFits:
                 weights = np.where(self._held(parameters), rows.totals, weights)
             self._informations[key] = rows.information(weights)
         return self._informations[key]
-
-    def _free(self, basis: Floats) -> Floats:
-        return np.asarray(linalg.block_diag(basis, np.eye(self.rows.covariates.shape[1])))

@@ -1,6 +1,7 @@
-"""A sample described: its cells, its variance components, and whether its loci go together."""
+"""A sample described: its cells, and whether its loci go together."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,18 @@ from scipy import special
 
 from twolocus.engine.arrays import Floats
 from twolocus.engine.cells import MEAN, sample_sds, summarise
-from twolocus.engine.data.loading import Observations
+from twolocus.engine.data.loci import CodedLocus
+from twolocus.engine.data.observations import Observations
 from twolocus.engine.interaction.design import CellLayout, diallelic
 from twolocus.engine.interaction.estimates import Fitted, against_reference
+from twolocus.engine.interaction.odds import odds_ratio, through
 from twolocus.engine.interaction.request import InteractionTestRequest
-from twolocus.engine.interaction.result import GenotypeCell, LocusAssociation
-from twolocus.engine.links import Link
-from twolocus.engine.models.population import Population
-from twolocus.engine.models.replies import WithVariance
-from twolocus.engine.models.variance import components, factor_components, split_variance
+from twolocus.engine.interaction.result import (
+    EffectEstimate,
+    ExposureGradient,
+    GenotypeCell,
+    LocusAssociation,
+)
 
 
 def population_cells(
@@ -36,25 +40,31 @@ def population_cells(
 
 
 def cell_table(
-    data: Observations, layout: CellLayout, saturated: Fitted, request: InteractionTestRequest
+    data: Observations,
+    layout: CellLayout,
+    saturated: Fitted,
+    log_odds: Fitted,
+    request: InteractionTestRequest,
 ) -> list[GenotypeCell]:
+    """For a binary trait, `log_odds` is the saturated fit under the logit link."""
     frequencies, means = population_cells(data, layout, request)
-    adjustable = not layout.covariates.confounded.any()
-    contrasts = saturated.estimate(against_reference(saturated, layout), request.confidence, adjustable)
-    figures: dict[str, Any]
+    adjustable, confidence = not layout.covariates.confounded.any(), request.confidence
+    contrasts, cells = against_reference(saturated, layout), np.eye(len(means), len(saturated.parameters))
+    levels = log_odds.estimate(cells, confidence, adjustable)
+    figures: dict[str, Any] = {"total": layout.counts, "frequency": frequencies}
+    figures["contrast"] = saturated.estimate(contrasts, confidence, adjustable)
     if data.binary:
-        figures = {"affected": layout.sums(data.values)} | (
-            {"penetrance": means} if request.describes_population else {}
-        )
+        figures["affected"] = layout.sums(data.values)
+        figures["odds_ratio"] = list(map(odds_ratio, log_odds.estimate(contrasts, confidence, adjustable)))
+        figures["fitted"] = [through(special.expit, level) for level in levels]
+        figures |= {"penetrance": means} if request.describes_population else {}
     else:
-        figures = {
-            "mean": means,
-            "sd": sample_sds(summarise(layout.cell_of_row, data.values, data.sizes, data.squares)),
-        }
-        figures |= (
-            {"adjusted_mean": saturated.parameters} if layout.covariates.varying.size and adjustable else {}
-        )
-    figures |= {"total": layout.counts, "frequency": frequencies, "contrast": contrasts}
+        figures["fitted"] = [through(float, level) for level in levels]
+        if data.censoring is None:
+            summaries = summarise(layout.cell_of_row, data.values, data.sizes, data.squares)
+            figures |= {"mean": means, "sd": sample_sds(summaries)}
+        if layout.covariates.varying.size:
+            figures["adjusted_mean"] = [level.estimate for level in levels]
     return [
         GenotypeCell(
             a=data.a.labels[a],
@@ -65,42 +75,18 @@ def cell_table(
     ]
 
 
-def sample_variance(
-    data: Observations,
-    layout: CellLayout,
-    saturated: Fitted,
-    association: LocusAssociation,
-    residual: float | None,
-    request: InteractionTestRequest,
-) -> WithVariance:
-    """The components of the fitted cell means, unless these are biased by selection or not determined."""
-    frequencies, means = population_cells(data, layout, request)
-    joint = layout.table(frequencies)
-    a, b = joint.sum(axis=1), joint.sum(axis=0)
-    polymorphic = min(np.count_nonzero(a), np.count_nonzero(b)) > 1
-    if (
-        not polymorphic
-        or layout.covariates.confounded.any()
-        or (data.binary and not request.describes_population)
-    ):
-        return WithVariance()
-
-    link: Link | None = request.binary_link if data.binary else None
-    contrasts = against_reference(saturated, layout)
-    values = contrasts @ saturated.parameters
-    if not saturated.finite(contrasts).all():
-        if layout.covariates.varying.size:
-            return WithVariance()
-        link, values = "identity", means
-
-    # Independence can be assumed only if the data allow it and every cell that it implies has a mean.
-    complete = len(frequencies) == np.count_nonzero(a) * np.count_nonzero(b)
-    correlated = not complete or (association.p_value_asymptotic or 0.0) <= request.alpha
-    joint = joint if correlated else np.outer(a, b)
-    table = layout.table(values)
-    parts = components(table, Population(joint)) if diallelic(data) else factor_components(table, joint)
-    prevalence = float(frequencies @ means)
-    return split_variance(parts, correlated=correlated, link=link, prevalence=prevalence, residual=residual)
+def exposure_gradient(
+    data: Observations, layout: CellLayout, saturated: Fitted, confidence: float
+) -> ExposureGradient | None:
+    if not (gradient := data.gradient):
+        return None
+    highs, cells = np.flatnonzero(layout.b), np.eye(len(layout.counts), len(saturated.parameters))
+    contrasts = (cells[highs] - cells[highs - 1]) / (gradient.high - gradient.low)
+    slopes = [
+        EffectEstimate(name=data.a.labels[genotype], **dict(slope))
+        for genotype, slope in zip(layout.a[highs], saturated.estimate(contrasts, confidence), strict=True)
+    ]
+    return ExposureGradient(low=gradient.low, high=gradient.high, slopes=slopes)
 
 
 def association(counts: Floats, diallelic: bool, among: str = "all") -> LocusAssociation:
@@ -133,6 +119,11 @@ def association(counts: Floats, diallelic: bool, among: str = "all") -> LocusAss
 def association_in(
     data: Observations, layout: CellLayout, request: InteractionTestRequest
 ) -> LocusAssociation:
+    if data.gradient:
+        halves = CodedLocus(
+            (data.gradient.shares > data.gradient.shares.mean()).astype(np.int64), data.b.echo
+        )
+        layout = CellLayout.of(replace(data, loci=[data.a, halves], gradient=None))
     if data.binary and (request.design == "case_control" or request.prevalence is not None):
         # An interaction itself associates the loci among cases.
         controls = layout.counts - layout.sums(data.values)

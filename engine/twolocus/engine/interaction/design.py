@@ -7,11 +7,16 @@ import numpy as np
 from twolocus.engine import spans
 from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.covariates import CovariateBasis
-from twolocus.engine.data.loading import Observations
 from twolocus.engine.data.loci import CodedLocus
+from twolocus.engine.data.observations import Observations
 from twolocus.engine.errors import InputError
 from twolocus.engine.interaction.request import InteractionTestRequest
-from twolocus.engine.models.parameterizations import EFFECTS, design_matrix, distinct_effects
+from twolocus.engine.models.parameterizations import (
+    EFFECTS,
+    INTERACTION_EFFECTS,
+    design_matrix,
+    distinct_effects,
+)
 
 LARGEST_VALUE = 1e60
 EffectColumns = dict[str, Floats]
@@ -27,6 +32,10 @@ class CellLayout:
     cell_of_row: Ints
     covariates: CovariateBasis
     """Every model includes the combinations that the genotypes determine."""
+    reference: int
+    """The commonest cell, among those of any reference class."""
+    blend: Floats | None
+    """Rows by cells. With a continuous exposure, a row lies on the line through its genotype's two cells."""
 
     @classmethod
     def of(cls, data: Observations) -> "CellLayout":
@@ -36,12 +45,27 @@ class CellLayout:
         occupied = np.flatnonzero(counts)
         cell_of_row = (np.cumsum(counts > 0) - 1)[flat]
         basis = CovariateBasis.of(data.covariates, cell_of_row, counts[occupied])
-        return cls(shape, occupied // shape[1], occupied % shape[1], counts[occupied], cell_of_row, basis)
+        a, b = np.divmod(occupied, shape[1])
+        matches = 1.0 * (a == data.a.reference) + (b == data.b.reference)
+        reference = int(np.lexsort((-counts[occupied], -matches))[0])
+        blend = None
+        if data.gradient:
+            shares, of_genotype = data.gradient.shares[:, None], data.a.codes[:, None] == a
+            blend = of_genotype * np.where(np.bincount(a)[a] == 1, 1, np.where(b, shares, 1 - shares))
+        return cls(shape, a, b, counts[occupied], cell_of_row, basis, reference, blend)
 
     @property
-    def reference(self) -> int:
-        """The commonest cell."""
-        return int(self.counts.argmax())
+    def saturated(self) -> Floats:
+        return np.eye(len(self.counts))
+
+    def design(self) -> Floats:
+        """Rows by the parameters of a fit."""
+        cells = self.saturated[self.cell_of_row] if self.blend is None else self.blend
+        return np.column_stack([cells, self.covariates.varying])
+
+    def with_slopes(self, basis: Floats) -> Floats:
+        """A model of the cells, as one of all the parameters."""
+        return spans.with_free_columns(basis, self.covariates.varying.shape[1])
 
     def sums(self, values: Floats) -> Floats:
         return np.bincount(self.cell_of_row, values).astype(np.float64)
@@ -63,6 +87,8 @@ def require_variation(data: Observations, pointer: str) -> None:
                 "The samples are all affected or all unaffected, so there is nothing to test.", pointer
             )
         return
+    if data.censoring is not None and len(set(values[data.censoring == 0])) < 2:
+        raise InputError("Hardly any value is exact. Make the trait binary with a threshold.", "/trait")
     spread = 0.0 if data.sizes is None else float(np.sqrt(data.squares / np.maximum(data.sizes - 1, 1)).max())
     if max(np.abs(values).max(), spread) > LARGEST_VALUE:
         raise InputError(f"The trait exceeds {LARGEST_VALUE:g} in size. Give it in larger units.", pointer)
@@ -83,34 +109,60 @@ class Hypothesis:
 
 
 def hypotheses(
-    data: Observations, layout: CellLayout, effects: EffectColumns, request: InteractionTestRequest
+    data: Observations,
+    layout: CellLayout,
+    effects: EffectColumns,
+    request: InteractionTestRequest,
+    tagged: Floats | None = None,
 ) -> list[Hypothesis]:
-    """The interaction comes first."""
-    of_a, of_b = _factor(layout.a), _factor(layout.b)
-    both, saturated = layout.span(of_a, of_b), np.eye(len(layout.counts))
-    with_product = layout.span(*product_model(layout).values()) if diallelic(data) else both
+    """The interaction comes first. It is judged beyond `tagged`, the cells' doses of an untyped variant."""
+    of_a, of_b, beyond = _factor(layout.a), _factor(layout.b), [] if tagged is None else [tagged]
+    both, explained = layout.span(of_a, of_b), layout.span(of_a, of_b, *beyond)
+    ordered = data.a.ordered and data.b.ordered
+    with_product = layout.span(*product_model(layout).values(), *beyond) if ordered else explained
     found = [
-        Hypothesis("interaction", both, saturated),
-        Hypothesis("additive_by_additive", both, with_product),
-        Hypothesis("overall", layout.span(), saturated),
+        Hypothesis("interaction", explained, layout.saturated),
+        Hypothesis("additive_by_additive", explained, with_product),
+        Hypothesis("overall", layout.span(), layout.saturated),
         Hypothesis("main_a", layout.span(of_b), both),
         Hypothesis("main_b", layout.span(of_a), both),
     ]
     if request.test:
+        beyond *= any(is_interaction(name) for name in request.test)
         others = (column for name, column in effects.items() if name not in request.test)
-        found.append(Hypothesis("chosen", layout.span(*others), layout.span(*effects.values())))
+        found.append(
+            Hypothesis("chosen", layout.span(*others, *beyond), layout.span(*effects.values(), *beyond))
+        )
     return found
+
+
+def is_interaction(effect: str) -> bool:
+    return effect in INTERACTION_EFFECTS or "]:b[" in effect
+
+
+def estimable(effects: EffectColumns) -> EffectColumns:
+    """Without those interactions, the last first, that empty cells keep from being told from the other effects."""
+    design = np.column_stack(list(effects.values()))
+    design = design / spans.column_sizes(design)
+    aliased, basis = set(), np.empty((len(design), 0))
+    for name, column in zip(effects, design.T, strict=True):
+        new = column - basis @ (column @ basis)
+        if (length := np.linalg.norm(new)) > 1e-7:
+            basis = np.column_stack([basis, new / length])
+        elif is_interaction(name):
+            aliased.add(name)
+    return {name: column * (name not in aliased) for name, column in effects.items()}
 
 
 def diallelic(data: Observations) -> bool:
     return data.a.diallelic and data.b.diallelic
 
 
-def product_model(layout: CellLayout) -> EffectColumns:
-    """Both loci as factors, and last the product of their allele counts."""
+def product_model(layout: CellLayout, unit: float = 1.0) -> EffectColumns:
+    """Both loci as factors, and last the product of their allele counts. One step at locus B is `unit` long."""
     factors = np.hstack([_factor(layout.a), _factor(layout.b)]).T
     columns = {f"genotype {index}": column for index, column in enumerate(factors)}
-    return columns | {"add_add": (layout.a * layout.b).astype(np.float64)}
+    return columns | {"add_add": unit * layout.a * layout.b}
 
 
 def effect_columns(
@@ -147,9 +199,9 @@ def _factor(genotypes: Ints) -> Floats:
 
 
 def _indicators(prefix: str, locus: CodedLocus, genotypes: Ints, counts: Floats) -> EffectColumns:
-    commonest = np.bincount(genotypes, counts).argmax()
+    reference = np.bincount(genotypes, counts).argmax() if locus.reference is None else locus.reference
     return {
         f"{prefix}[{locus.labels[genotype]}]": (genotypes == genotype).astype(np.float64)
         for genotype in np.unique(genotypes)
-        if genotype != commonest
+        if genotype != reference
     }

@@ -3,14 +3,15 @@
 from pydantic import Field
 
 from twolocus.engine import limits
-from twolocus.engine.data.request import ObservedRequest, WithCovariates
+from twolocus.engine.data.request import Exposure, ObservedRequest, WithCovariates, WithKinship
 from twolocus.engine.errors import InputError
 from twolocus.engine.links import Link
 from twolocus.engine.models.parameterizations import Parameterization
 from twolocus.engine.schema import Alpha, Confidence, Design, Label, Replicates
 
 
-class InteractionTestRequest(ObservedRequest, WithCovariates):
+class InteractionTestRequest(ObservedRequest, WithCovariates, WithKinship):
+    exposure: Exposure | None = None
     design: Design | None = None
     """A binary trait's penetrances are given only if this says the sample is unselected, or with `prevalence`."""
     prevalence: float | None = Field(None, ge=1e-9, le=1 - 1e-9)

@@ -5,15 +5,11 @@ from typing import Self
 from scipy import special
 
 from twolocus.engine.data.accounting import Account
+from twolocus.engine.interaction.wording import SCALES, Wording, on_scales
 from twolocus.engine.models.replies import Covariance, WithVariance
-from twolocus.engine.reports.phrases import evidence
+from twolocus.engine.reports.phrases import evidence, joined
 from twolocus.engine.reports.result import JobResult
 from twolocus.engine.schema import ReplyModel
-
-VERDICTS = {
-    "scale_dependent": " The evidence depends on the scale of the trait, so a change of scale may remove it.",
-    "survives": " It survives a change of scale.",
-}
 
 
 class Interval(ReplyModel):
@@ -24,25 +20,35 @@ class Interval(ReplyModel):
     lower: float | None = None
     upper: float | None = None
     standard_error_robust: float | None = None
-    """For a quantitative trait, allowing each cell its own variance."""
+    """Present where `standard_error` allows each cell its own variance, and equal to it."""
 
 
 class EffectEstimate(Interval):
     name: str
 
 
+class Ratio(ReplyModel):
+    estimate: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+
+
 class EffectTest(ReplyModel):
+    """`df`, `statistic` and `p_value_asymptotic` are those of the plain model with the requested covariates."""
+
     name: str
     df: int
     residual_df: int | None = None
     statistic: float | None = None
-    """The likelihood ratio for a binary trait, and F for a quantitative one."""
+    """F for a quantitative trait, and the likelihood ratio for a binary or a censored one."""
     statistic_robust: float | None = None
-    """F with each cell's own variance. A welch or bootstrap p_value of a quantitative trait rests on this."""
+    """Wald's F with each cell's own variance."""
     p_value: float | None = None
     """The one to report."""
     p_value_method: str | None = None
-    """asymptotic, welch, parametric_bootstrap or residual_bootstrap."""
+    """asymptotic, own_variances, mixed_model, parametric_bootstrap, residual_bootstrap or not_separable."""
+    p_value_unadjusted: float | None = None
+    """For a pair that a scan picked, what `p_value` would be had it been chosen in advance."""
     p_value_asymptotic: float | None = None
     p_value_standard_error: float | None = None
     replicates: int | None = None
@@ -82,7 +88,52 @@ class GenotypeCell(ReplyModel):
     adjusted_mean: float | None = None
     """At the average of the covariates."""
     contrast: Interval
-    """Against the commonest cell, adjusted for the covariates. Under the logit link, a log odds ratio."""
+    """Against the reference cell, adjusted for the covariates. Under the logit link, a log odds ratio."""
+    odds_ratio: Ratio | None = None
+    """Against the reference cell, adjusted for the covariates."""
+    fitted: Ratio | None = None
+    """The mean or the chance of being affected, at the average of the covariates. Without a prevalence, that chance is the sample's."""
+
+
+class CarrierGroup(ReplyModel):
+    """Carriers of allele 2, or the exposed, against those who are neither."""
+
+    name: str
+    """neither, a_only, b_only or both."""
+    a: str
+    b: str
+    total: int
+    affected: int
+    odds_ratio: Ratio
+
+
+class AdditiveScale(ReplyModel):
+    """How far the carriers' odds ratios are from adding up."""
+
+    reri: Ratio
+    """The relative excess risk due to interaction, which is 0 if they add up."""
+    attributable_proportion: Ratio
+    synergy_index: Ratio
+    """1 if they add up. It has an interval only if the odds ratios exceed 1 together and on average apart."""
+
+
+class VarianceInterval(ReplyModel):
+    name: str
+    """A component; or additive, dominance, interaction or genetic for a total. The share of the last is the heritability."""
+    lower: float
+    upper: float
+    share_lower: float | None = None
+    share_upper: float | None = None
+
+
+class ExposureGradient(ReplyModel):
+    """A continuous exposure. Effects, contrasts and odds ratios compare two of its levels."""
+
+    low: float
+    high: float
+    """The means of the values below and above the average."""
+    slopes: list[EffectEstimate]
+    """For each genotype, per unit of exposure."""
 
 
 class GenotypeFrequency(ReplyModel):
@@ -107,12 +158,14 @@ class ScaleVerdict(ReplyModel):
     verdict: str
     """no_interaction, scale_dependent, survives or undetermined."""
     scales: list[EffectTest]
-    """The interaction test on each scale, without resampling."""
+    """The interaction test on each scale."""
     crossover_p_value: float | None = None
     """Small if two genotypes of one locus change order with the other locus, which no scale can undo."""
 
 
 class InteractionTestResult(Account, WithVariance, JobResult):
+    allows_for_picking = True
+
     trait_type: str
     link: str
     parameterization: str
@@ -128,23 +181,56 @@ class InteractionTestResult(Account, WithVariance, JobResult):
     """Those at which the effects are defined."""
     association: LocusAssociation
     scale_check: ScaleVerdict
+    carriers: list[CarrierGroup] | None = None
+    additive_scale: AdditiveScale | None = None
+    variance_intervals: list[VarianceInterval] | None = None
+    exposure_gradient: ExposureGradient | None = None
+    censored_count: int | None = None
+
+    @property
+    def wording(self) -> Wording:
+        assert self.b
+        return Wording(self.a.name, self.b.name, self.parameterization == "genotype")
 
     def finding(self) -> str:
-        assert self.b
-        loci, alpha = f"{self.a.name} and {self.b.name}", self.options["alpha"]
-        p_values = {test.name: test.p_value for test in self.tests}
-        scale = (
-            f"on the {self.link} scale"
-            if self.trait_type == "binary"
-            else f"in their effects on {self.trait_name}"
-        )
-        if (interaction := p_values["interaction"]) is None:
-            finding = f"These data cannot test whether {loci} interact."
-        elif interaction > alpha:
-            finding = f"These data do not show that {loci} interact {scale} ({evidence(interaction)})."
-        else:
-            finding = f"{loci} interact {scale} ({evidence(interaction)}).{VERDICTS.get(self.scale_check.verdict, '')}"
-        if (overall := p_values["overall"]) is None:
-            return finding
-        are = "are" if overall <= alpha else "are not shown to be"
-        return f"{finding} Taken together, they {are} associated with the trait ({evidence(overall)})."
+        sentences = [self._on_interaction()]
+        if (overall := next(test.p_value for test in self.tests if test.name == "overall")) is not None:
+            are = "are" if overall <= self.options["alpha"] else "are not shown to be"
+            sentences.append(f"Taken together, they {are} associated with the trait ({evidence(overall)}).")
+        return " ".join(sentences)
+
+    def _on_interaction(self) -> str:
+        test, check, alpha = self.tests[0], self.scale_check, self.options["alpha"]
+        loci = f"{self.wording.a} and {self.wording.b}"
+        if test.p_value is None:
+            return f"These data cannot test whether {loci} interact."
+        if test.p_value_method == "not_separable":
+            return f"{loci} are so closely linked that these data cannot tell an interaction from one untyped variant."
+        binary = self.trait_type == "binary"
+        analysed = self.link if binary else self.options.get("trait", {}).get("transform", "raw")
+        interact = "interact" if binary else f"interact in their effects on {self.trait_name}"
+        where = f" {on_scales([analysed])}" * binary + f" ({evidence(test.p_value)})"
+        p_values = {each.name: each.p_value for each in check.scales if each.p_value is not None}
+        p_values |= {analysed: test.p_value}
+        adding = [name for name, p_value in p_values.items() if p_value > alpha]
+        if check.verdict == "survives":
+            why = "Genotypes change order, which no change of scale can undo."
+            if check.crossover_p_value is None or check.crossover_p_value > alpha:
+                why = f"They add up on none of the {len(p_values)} scales that were tried."
+            return f"{loci} {interact}{where}. {why}"
+        if check.verdict == "scale_dependent" and 0 < len(adding) < len(p_values):
+            clearest = analysed if test.p_value <= alpha else min(p_values, key=p_values.__getitem__)
+            meanings = [meaning for name in adding if (meaning := SCALES[name][1]) and binary]
+            return (
+                f"Whether {loci} {interact} depends on the scale. They do {on_scales([clearest])} "
+                f"({evidence(p_values[clearest])}), but the data fit their adding up {on_scales(adding)}"
+                + f", as they would if {joined(meanings, 'or')}" * bool(meanings)
+                + "."
+            )
+        if test.p_value > alpha:
+            return f"These data do not show that {loci} {interact}{where}."
+        if check.verdict == "undetermined":
+            return (
+                f"{loci} {interact}{where}. These data cannot say whether they would add up on another scale."
+            )
+        return f"There is only weak evidence that {loci} {interact}{where}, given that {len(p_values)} scales were tried."

@@ -1,81 +1,101 @@
 """Whether an interaction is more than an accident of the scale."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
 from scipy import special
 
-from twolocus.engine import links
-from twolocus.engine.data.loading import Observations
-from twolocus.engine.data.traits import TRANSFORMS
+from twolocus.engine.arrays import Floats
+from twolocus.engine.binomial import BinomialRows
+from twolocus.engine.data.traits import DOMAINS, rescaled
 from twolocus.engine.errors import InputError
-from twolocus.engine.interaction.binary import BinaryFits
+from twolocus.engine.interaction.binary import FEWEST_EXPECTED, BinaryFits
 from twolocus.engine.interaction.design import CellLayout, Hypothesis
 from twolocus.engine.interaction.estimates import Fitted
-from twolocus.engine.interaction.quantitative import QuantitativeTrait
-from twolocus.engine.interaction.request import InteractionTestRequest
+from twolocus.engine.interaction.fitting import Fits, Fitter
+from twolocus.engine.interaction.related import RelatedFits
 from twolocus.engine.interaction.result import EffectTest, ScaleVerdict
-from twolocus.engine.links import LINKS, Link
+from twolocus.engine.links import Scale
+
+RISK_SCALES: tuple[Scale, ...] = ("probit", "identity", "log", "log_complement")
+RARE_DISEASE = 1e5
+"""With cases oversampled so many times, the identity link adds up odds."""
 
 
-def scale_check(
-    data: Observations,
-    layout: CellLayout,
-    fits: BinaryFits | QuantitativeTrait,
-    saturated: Fitted,
-    interaction: Hypothesis,
-    request: InteractionTestRequest,
-) -> ScaleVerdict:
-    """All but the verdict, which `judged` gives."""
-    tests: list[EffectTest] = []
+def scale_check(fitter: Fitter, fits: Fits, saturated: Fitted, interaction: Hypothesis) -> ScaleVerdict:
+    """All but the verdict, which `judged` gives. A binary trait's fits are those under the logit link."""
+    data, layout, tests = fitter.data, fitter.layout, list[EffectTest]()
     if interaction.df == 0:
         return ScaleVerdict(verdict="undetermined", scales=tests)
-    if isinstance(fits, BinaryFits):
-        if saturated.unbounded.size or request.binary_link != "logit":
-            saturated = fits.smoothed()
-        for link in LINKS if request.describes_population else ():
-            if link == request.binary_link or not layout.covariates.varying.size:
-                tests.append(_refitted(fits, interaction, link))
-            else:
-                tests.append(_at_average_covariates(saturated, interaction, link))
+    if data.binary:
+        table, inflation = _table(fits, saturated, interaction)
+        tests.append(fits.compare(replace(interaction, name="logit")))
+        if isinstance(fits, BinaryFits) and fits.needs_resampling(interaction):
+            tests[0].p_value = max(
+                tests[0].p_value or 0, _on_table(table, interaction, inflation).p_value or 0
+            )
+        tables = {scale: replace(table, link=scale) for scale in RISK_SCALES}
+        odds = {"odds": replace(table, link="identity", oversampling=RARE_DISEASE)}
+        for name, rows in (tables if fitter.request.describes_population else odds).items():
+            tests.append(_on_table(rows, replace(interaction, name=name), inflation))
     elif data.sizes is None:
         measured = data.values if data.untransformed is None else data.untransformed
         scales = {
-            name: rescale(measured) for name, (rescale, takes) in TRANSFORMS.items() if takes(measured).all()
+            name: rescaled(name, measured, data.censoring)
+            for name, takes in DOMAINS.items()
+            if takes(measured).all()
         }
         for name, values in ({"raw": measured} | scales).items():
-            rescaled = QuantitativeTrait.of(replace(data, values=values / np.abs(values).max()), layout)
-            tests.append(rescaled.compare(replace(interaction, name=name)))
-    crossover = None if layout.covariates.confounded.any() else _crossover_p_value(saturated, layout)
+            tests.append(
+                fitter.of_values(values / np.abs(values).max()).compare(replace(interaction, name=name))
+            )
+    # Where more than the two loci is held to explain the cells, that could change the genotypes' order too.
+    beyond = interaction.reduced.shape[1] >= len(set(layout.a)) + len(set(layout.b))
+    crossover = (
+        None if beyond or layout.covariates.confounded.any() else _crossover_p_value(saturated, layout)
+    )
     return ScaleVerdict(verdict="undetermined", scales=tests, crossover_p_value=crossover)
 
 
-def _refitted(fits: BinaryFits, interaction: Hypothesis, link: Link) -> EffectTest:
-    """A scale that cannot be fitted has no statistic; the analysis that was asked for still stands."""
-    try:
-        return fits.under(link).compare(replace(interaction, name=link))
-    except InputError:
-        return EffectTest(name=link, df=interaction.df)
+def _table(fits: Fits, log_odds: Fitted, interaction: Hypothesis) -> tuple[BinomialRows, float]:
+    """The cells' counts, and by how much their test is too large (Rao and Scott, 1981).
 
-
-def _at_average_covariates(log_odds: Fitted, interaction: Hypothesis, link: Link) -> EffectTest:
-    """Wald's test that the cells' penetrances add up on a scale, where the covariates are at their means.
-
-    A refit would move the covariates to that scale too. Under the identity link they seldom fit there, and
-    their misfit would pass for interaction.
+    With covariates or relatives, these are the counts that would give the same penetrances, at the average of
+    the covariates, as precisely. A refit would move the covariates to each scale too, where they seldom fit.
     """
+    independent = fits.independent if isinstance(fits, RelatedFits) else fits
+    assert isinstance(independent, BinaryFits)
     assert log_odds.covariance is not None
-    count, rank = interaction.reduced.shape
-    if np.abs(log_odds.parameters[:count]).max() > 30:
-        return EffectTest(name=link, df=interaction.df)
-    values = links.change_scale("logit", link, log_odds.parameters[:count])
-    stretch = links.slope("logit", log_odds.parameters[:count]) / links.slope(link, values)
+    rows, (count, rank) = independent.rows, interaction.reduced.shape
+    if fits is independent and rows.blend is None and not rows.covariates.size:
+        return rows, 1.0
+    covariance = log_odds.covariance[:count, :count]
+    # What the cells' errors have in common does not touch the interaction.
+    own = 1 / np.diag(np.linalg.pinv(covariance + np.diag(covariance).mean(), hermitian=True)).clip(1e-9)
+    chances = special.expit((log_odds.parameters[:count] + np.log(rows.oversampling)).clip(-20, 20))
+    totals = np.minimum(1 / (own * chances * (1 - chances)), 2 * independent.layout.counts + 2)
     contrasts = np.linalg.svd(interaction.reduced)[0][:, rank:].T
-    covariance = (contrasts * stretch) @ log_odds.covariance[:count, :count] @ (contrasts * stretch).T
-    departures = contrasts @ values
-    statistic = float(departures @ np.linalg.pinv(covariance, hermitian=True) @ departures)
-    return EffectTest.asymptotic(link, interaction.df, max(statistic, 0.0))
+    assumed = (contrasts / (totals * chances * (1 - chances))) @ contrasts.T
+    inflation = np.trace(np.linalg.solve(assumed, contrasts @ covariance @ contrasts.T)) / interaction.df
+    return BinomialRows.of_table(totals * chances, totals, "logit", rows.oversampling), max(inflation, 1e-9)
+
+
+def _on_table(rows: BinomialRows, interaction: Hypothesis, inflation: float) -> EffectTest:
+    """In a sparse table the likelihood ratio runs high, and Pearson's χ² has a long tail, so the lesser counts."""
+    try:
+        reduced, full = rows.fit(interaction.reduced), rows.fit(interaction.full)
+    except InputError:
+        return EffectTest(name=interaction.name, df=interaction.df)
+    ratio = max(reduced.deviance - full.deviance, 0) / inflation
+    test, chances = (
+        EffectTest.asymptotic(interaction.name, interaction.df, ratio),
+        rows.chances(reduced.parameters),
+    )
+    variances: Floats = rows.totals * chances * (1 - chances)
+    if variances.min() < FEWEST_EXPECTED:
+        pearson = ((rows.affected - rows.totals * chances) ** 2 / variances.clip(1e-9)).sum() / inflation
+        test.p_value = float(special.chdtrc(interaction.df, min(ratio, pearson)))
+    return test
 
 
 def _crossover_p_value(fitted: Fitted, layout: CellLayout) -> float | None:
@@ -88,40 +108,45 @@ def _crossover_p_value(fitted: Fitted, layout: CellLayout) -> float | None:
         return None
     count = len(layout.counts)
     means, covariance = fitted.parameters[:count], fitted.covariance[:count, :count]
-    if fitted.robust_covariance is not None:
-        # A rare cell's own variance is too uncertain to be allowed to flatter it.
-        extra = np.diag(fitted.robust_covariance)[:count] - np.diag(covariance)
-        covariance = covariance + np.diag(np.maximum(extra, 0))
+    dfs = fitted.degrees_of_freedom(np.eye(count, len(fitted.parameters)))
 
     p_values = []
     for varied, held in ((layout.a, layout.b), (layout.b, layout.a)):
         first, second = np.nonzero((held[:, None] == held) & (varied[:, None] < varied))
         variances = covariance[first, first] + covariance[second, second] - 2 * covariance[first, second]
         scores = (means[first] - means[second]) / np.sqrt(np.where(variances > 0, variances, np.inf))
+        scores = np.sign(scores) * -special.ndtri(
+            special.stdtr(np.minimum(dfs[first], dfs[second]), -np.abs(scores)).clip(1e-300)
+        )
         _, pair, strata = np.unique(
             varied[first] * max(layout.shape) + varied[second], return_inverse=True, return_counts=True
         )
         highest, lowest = np.full(len(strata), -np.inf), np.full(len(strata), np.inf)
         np.maximum.at(highest, pair, scores)
         np.minimum.at(lowest, pair, scores)
-        weaker = np.minimum(highest, -lowest)
-        tails = special.stdtr(fitted.residual_df, -weaker) if fitted.residual_df else special.ndtr(-weaker)
+        tails = special.ndtr(-np.minimum(highest, -lowest))
         p_values += ((strata - 1) * tails)[strata > 1].tolist()
     return min(len(p_values) * min(p_values), 1.0) if p_values else None
 
 
-def judged(check: ScaleVerdict, interaction: EffectTest, alpha: float) -> ScaleVerdict:
-    """The check with its verdict, which waits for the interaction's final p-value."""
-    others = [scale.p_value for scale in check.scales if scale.p_value is not None]
-    too_few = interaction.p_value == 1 / (1 + (interaction.replicates or math.inf)) > alpha
-    if interaction.p_value is None or too_few:
+def judged(check: ScaleVerdict, interaction: EffectTest, usual: str, alpha: float) -> ScaleVerdict:
+    """The check with its verdict, which rests on the same tests whichever link was asked for.
+
+    An interaction is shown if it is significant on the `usual` scale or, allowing for their number, on another.
+    """
+    p_values = {scale.name: scale.p_value for scale in check.scales if scale.p_value is not None}
+    own = p_values.get(usual, interaction.p_value)
+    # Odds are all that a sample of unknown selection shows, and risks might add up where they do not.
+    every_scale = len(p_values) > 1 and "odds" not in p_values
+    if own is None or interaction.p_value_method == "not_separable":
         verdict = "undetermined"
-    elif interaction.p_value > alpha:
-        verdict = "no_interaction"
+    elif own > alpha:
+        elsewhere = any(p_value * len(p_values) <= alpha for p_value in p_values.values())
+        verdict = "scale_dependent" if elsewhere else "no_interaction"
     elif check.crossover_p_value is not None and check.crossover_p_value <= alpha:
         verdict = "survives"
-    elif len(others) > 1:
-        verdict = "survives" if max(others) <= alpha else "scale_dependent"
+    elif any(p_value > alpha for p_value in p_values.values()):
+        verdict = "scale_dependent"
     else:
-        verdict = "undetermined"
+        verdict = "survives" if every_scale else "undetermined"
     return check.model_copy(update={"verdict": verdict})

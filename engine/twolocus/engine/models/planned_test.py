@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal
 
 import numpy as np
@@ -13,9 +13,11 @@ from scipy.optimize import brentq
 from twolocus.engine import spans
 from twolocus.engine.arrays import Flags, Floats
 from twolocus.engine.binomial import BinomialRows, oversampling_of
+from twolocus.engine.cells import by_occupancy
 from twolocus.engine.errors import InputError
 from twolocus.engine.links import Link
 from twolocus.engine.models.model import Model, room_to_grow
+from twolocus.engine.models.own_variances import default_p_values
 from twolocus.engine.models.parameterizations import (
     EFFECTS,
     GENETIC_EFFECTS,
@@ -25,6 +27,7 @@ from twolocus.engine.models.parameterizations import (
     distinct_effects,
 )
 from twolocus.engine.models.population import Population
+from twolocus.engine.resampling import generator
 
 Method = Literal["likelihood_ratio", "expected_information"]
 
@@ -35,6 +38,9 @@ FITTED_SIZE = 1e6
 
 SMALL_POWER = 1e-6
 """Below this, 1 − cdf has too few digits, and scipy's far slower survival functions take over."""
+
+FEWEST_EXPECTED = 10
+PLANNING_DATASETS = 3000
 
 NO_EFFECT = 1e-13
 """A noncentrality per sample below this is rounding."""
@@ -73,8 +79,46 @@ class PlannedTest:
         return self._noncentrality(self.model)
 
     def power(self, sample_size: int, alpha: float) -> float:
+        """That of the test which an analysis would run by default."""
+        analytic = self.analytic_power(sample_size, alpha)
+        if not self.is_simulated(sample_size) or self.noncentrality == 0:
+            return analytic
+        return min(analytic, self._simulated_power(sample_size, alpha))
+
+    def analytic_power(self, sample_size: int, alpha: float) -> float:
         self.require_size(sample_size)
         return self._power(self.noncentrality, sample_size, alpha)
+
+    def is_simulated(self, sample_size: int) -> bool:
+        """F's formula overlooks that a rare cell may be empty, and that the test does not take it at its word."""
+        return self.model.link is None and self.fewest_expected(sample_size) < FEWEST_EXPECTED
+
+    def _simulated_power(self, sample_size: int, alpha: float) -> float:
+        """The same draws serve every size and effect, so power rises smoothly with either."""
+        uniform, errors, chi_squares = _latin_draws()[..., self._occurs]
+        expected = sample_size * self.population.joint.ravel()[self._occurs]
+        sizes = np.column_stack([_poisson_quantiles(*each) for each in zip(expected, uniform.T, strict=True)])
+        sd = self.model.residual_sd or 1.0
+        truth = (self.model.means - self.population.mean(self.model.means)).ravel()[self._occurs] / sd
+        means = truth + special.ndtri(errors) / np.sqrt(sizes.clip(1))
+        # Wilson and Hilferty's cube is χ²'s quantile closely enough, and far quicker.
+        spread = 2 / (9 * (sizes - 1).clip(1))
+        squares = (sizes - 1).clip(0) * (1 - spread + special.ndtri(chi_squares) * np.sqrt(spread)).clip(
+            0.02
+        ) ** 3
+        return float(np.mean(self.default_p_values(sizes, means, squares) <= alpha))
+
+    def default_p_values(self, sizes: Floats, means: Floats, squares: Floats) -> Floats:
+        """Of normal data sets, by the cells that occur. NaN where empty cells leave no test."""
+        p_values = np.full(len(sizes), np.nan)
+        for occupied, members in by_occupancy(sizes):
+            if not occupied.any():
+                continue
+            reduced, full = (spans.span(basis[occupied]) for basis in self.bases)
+            if full.shape[1] > reduced.shape[1]:
+                counts, values, spreads = (each[members][:, occupied] for each in (sizes, means, squares))
+                p_values[members] = default_p_values(counts, values, spreads, reduced, full)
+        return p_values
 
     def require_size(self, sample_size: int, pointer: str = "/sample_size") -> None:
         if sample_size < self.smallest_sample:
@@ -88,13 +132,15 @@ class PlannedTest:
                 "alpha at every sample size.",
                 "/model",
             )
-        if (most := self.power(LARGEST_SAMPLE, alpha)) < power:
+        if (most := self.analytic_power(LARGEST_SAMPLE, alpha)) < power:
             raise InputError(f"Even {LARGEST_SAMPLE:,} samples reach a power of only {most:.4g}.", "/model")
-        too_few, enough = self.smallest_sample - 1, LARGEST_SAMPLE
-        while enough - too_few > 1:
-            middle = max(math.isqrt(too_few * enough), too_few + 1)
-            too_few, enough = (too_few, middle) if self.power(middle, alpha) >= power else (middle, enough)
-        return enough
+        enough = _smallest(
+            lambda size: self.analytic_power(size, alpha) >= power, self.smallest_sample - 1, LARGEST_SAMPLE
+        )
+        too_few = enough - 1
+        while enough < LARGEST_SAMPLE and self.power(enough, alpha) < power:
+            too_few, enough = enough, min(enough + 2 * max(enough - too_few, enough // 20), LARGEST_SAMPLE)
+        return _smallest(lambda size: self.power(size, alpha) >= power, too_few, enough)
 
     def detectable(self, sample_size: int, power: float, alpha: float) -> tuple["PlannedTest", float]:
         """The study with the tested effects scaled to reach the power, and the factor. Other effects stay."""
@@ -117,6 +163,15 @@ class PlannedTest:
         else:
             smallest, largest = 0.0, (16 if truth.link else 1e12 * (truth.residual_sd or 1)) / size
         factor = _first_crossing(power_at, power, smallest, largest, doublings=10 if truth.link else 44)
+        if self.is_simulated(sample_size):
+            factor = _first_crossing(
+                lambda factor: self.scaled(factor).power(sample_size, alpha),
+                power,
+                0.99 * factor,
+                9 * factor,
+                5,
+                2e-3,
+            )
         return self.scaled(factor), factor
 
     def scaled(self, factor: float) -> "PlannedTest":
@@ -227,6 +282,30 @@ class PlannedTest:
         return max(_tail(noncentrality * sample_size, self.df, self.residual_df(sample_size), alpha), alpha)
 
 
+def _smallest(is_enough: Callable[[int], bool], too_few: int, enough: int) -> int:
+    while enough - too_few > 1:
+        middle = max(math.isqrt(too_few * enough), too_few + 1)
+        too_few, enough = (too_few, middle) if is_enough(middle) else (middle, enough)
+    return enough
+
+
+@cache
+def _latin_draws() -> Floats:
+    """Three sets of uniform values, data sets by cells. Each column is evenly spread, which lessens the error."""
+    evenly = np.broadcast_to(
+        ((np.arange(PLANNING_DATASETS) + 0.5) / PLANNING_DATASETS)[:, None], (3, PLANNING_DATASETS, 9)
+    )
+    return generator(0, "planning").permuted(evenly, axis=1)
+
+
+def _poisson_quantiles(mean: float, shares: Floats) -> Floats:
+    if mean > 1000:
+        return np.rint(mean + math.sqrt(mean) * special.ndtri(shares))
+    return np.searchsorted(special.pdtr(np.arange(mean + 6 * math.sqrt(mean) + 6), mean), shares).astype(
+        np.float64
+    )
+
+
 def _tail(noncentrality: float, df: int, residual_df: int | None, alpha: float) -> float:
     """The chance that a noncentral χ², or F if there are residual d.f., passes its critical value."""
     if residual_df is None:
@@ -246,7 +325,12 @@ def _tail(noncentrality: float, df: int, residual_df: int | None, alpha: float) 
 
 
 def _first_crossing(
-    power_at: Callable[[float], float], power: float, smallest: float, largest: float, doublings: int
+    power_at: Callable[[float], float],
+    power: float,
+    smallest: float,
+    largest: float,
+    doublings: int,
+    precision: float = 1e-9,
 ) -> float:
     """Climb from small effects, since a binary trait's power can fall again as penetrances saturate."""
     if (best := power_at(smallest)) >= power:
@@ -258,7 +342,7 @@ def _first_crossing(
     below = smallest
     for factor in smallest + (largest - smallest) / 2.0 ** np.arange(doublings, -1, -1):
         if (reached := power_at(factor)) >= power:
-            return float(brentq(lambda x: power_at(x) - power, below, factor, xtol=1e-9 * factor))
+            return float(brentq(lambda x: power_at(x) - power, below, factor, xtol=precision * factor))
         below, best = factor, max(best, reached)
     raise InputError(
         f"No size of the tested effects reaches that power with this sample; the most is about {best:.3g}.",

@@ -14,7 +14,7 @@ from twolocus.engine.models.parameterizations import (
     INTERACTION_EFFECTS,
     Parameterization,
 )
-from twolocus.engine.models.planned_test import LARGEST_SAMPLE, Method, PlannedTest
+from twolocus.engine.models.planned_test import FEWEST_EXPECTED, LARGEST_SAMPLE, Method, PlannedTest
 from twolocus.engine.models.population import PopulationSpec, population_for
 from twolocus.engine.models.presentation import name_of_test, present_power
 from twolocus.engine.models.replies import CellValue, GeneticFigures, cell_values
@@ -24,8 +24,6 @@ from twolocus.engine.reports.result import Result
 from twolocus.engine.schema import Alpha, Design, ReplyModel, RequestModel, ResultNote
 
 GeneticEffect = Literal["add_a", "dom_a", "add_b", "dom_b", "add_add", "add_dom", "dom_add", "dom_dom"]
-
-FEWEST_EXPECTED = 10
 
 
 class PlannedStudy(RequestModel):
@@ -98,7 +96,9 @@ class PowerResult(Result):
     solved_for: str
     """power, sample_size or effect."""
     power: float
-    """That reached with `sample_size`."""
+    """That reached with `sample_size` by the default test."""
+    power_asymptotic: float | None = None
+    """By the noncentral distribution alone. It is higher where `power` allows for rare cells."""
     sample_size: int
     alpha: float
     df: int
@@ -155,6 +155,7 @@ def _answer(request: PowerRequest, _: Columns | None) -> PowerResult:
         fields["f_squared"] = study.noncentrality
     return PowerResult(
         power=power,
+        power_asymptotic=study.analytic_power(size, alpha),
         sample_size=size,
         alpha=alpha,
         df=df,
@@ -183,13 +184,13 @@ def _detectable(study: PlannedTest, factor: float) -> DetectableEffect:
 
 
 def _on_sparse_cells(study: PlannedTest, size: int) -> list[ResultNote]:
-    what = "affected or unaffected samples" if study.model.link else "samples"
     if (fewest := study.fewest_expected(size)) >= FEWEST_EXPECTED:
         return []
-    message = (
-        f"A cell expects only {fewest:.3g} {what}. This power rests on large-sample theory, and a test that "
-        "holds its level in so sparse a table may have less."
-    )
+    message = f"A cell expects only {fewest:.3g} affected or unaffected samples, and this power rests on large-sample theory."
+    if study.is_simulated(size):
+        message = (
+            f"A cell expects only {fewest:.3g} samples, so the power comes from simulating the default test."
+        )
     return [ResultNote(code="sparse_cells", message=message)]
 
 

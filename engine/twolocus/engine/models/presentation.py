@@ -91,8 +91,11 @@ def present_power(result: "PowerResult", options: Options) -> Presentation:
         sheets["detectable-cells"] = Sheet(
             "The model at the smallest detectable effect.", effect.cells, "a b value"
         )
+    simulated = " and, since some cells are rare, by simulation" * (
+        result.power < (result.power_asymptotic or 0)
+    )
     methods = (
         f"We planned under {full_truth_of(options)}. The power of the {name_of_test(result.test, result.df)}, with effects in the "
-        f"{result.parameterization} parameterisation on the {result.link} scale, was found from its noncentral distribution (see Walters et al. 2014)."
+        f"{result.parameterization} parameterisation on the {result.link} scale, was found from its noncentral distribution (see Walters et al. 2014){simulated}."
     )
     return Presentation("Power and sample size", {}, sheets, methods, [EPI2LOC])

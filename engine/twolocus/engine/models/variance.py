@@ -40,9 +40,9 @@ def split_variance(
     if link == "identity":
         phenotypic = max(prevalence * (1 - prevalence), genetic)
     elif link:
-        phenotypic = genetic + LATENT_VARIANCE[link]
+        phenotypic = max(genetic, 0) + LATENT_VARIANCE[link]
     else:
-        phenotypic = 0.0 if residual is None else genetic + residual
+        phenotypic = 0.0 if residual is None else max(genetic, 0) + residual
     totals = VarianceTotals(
         scale=link or "trait",
         decomposition="joint" if correlated else "orthogonal",
@@ -96,24 +96,25 @@ def components(table: Floats, population: Population) -> dict[str, float]:
     return dict(zip(GENETIC_EFFECTS, (standard_effects(table, population) ** 2).tolist(), strict=True))
 
 
-def factor_components(table: Floats, joint: Floats) -> dict[str, float]:
-    """The split between two loci with any number of genotypes, and their interaction."""
+def component_maps(joint: Floats) -> dict[str, Floats]:
+    """For each component, a matrix from the means of the cells that occur to effects whose squares add up to it."""
+    weighted = (joint.reshape(9, 1) * standard_columns(Population(joint)))[joint.ravel() > 0]
+    return dict(zip(GENETIC_EFFECTS, weighted.T[:, None], strict=True))
+
+
+def factor_maps(joint: Floats) -> dict[str, Floats]:
+    """The same, for two loci with any number of genotypes and their interaction."""
     a, b = np.nonzero(joint)
     weights = joint[a, b]
     root = np.sqrt(weights)
-    deviations = root * (table[a, b] - weights @ table[a, b])
+    deviations = root[:, None] * (np.eye(len(weights)) - weights)
     spans = []
     for codes in (a, b):
         indicators = codes[:, None] == np.unique(codes)[1:]
         spans.append(np.linalg.qr(root[:, None] * (indicators - weights @ indicators))[0])
-    both = np.hstack(spans)
-    squares = (deviations @ both @ _symmetric_whitening(both)) ** 2
-    split = spans[0].shape[1]
-    return {
-        "locus_a": float(squares[:split].sum()),
-        "locus_b": float(squares[split:].sum()),
-        "interaction": max(float(deviations @ deviations - squares.sum()), 0.0),
-    }
+    main = np.hstack(spans) @ _symmetric_whitening(np.hstack(spans))
+    of_a, of_b = np.split(main.T @ deviations, [spans[0].shape[1]])
+    return {"locus_a": of_a, "locus_b": of_b, "interaction": deviations - main @ main.T @ deviations}
 
 
 def _inverse_norms(columns: Floats, smallest: float = 0.0) -> Floats:

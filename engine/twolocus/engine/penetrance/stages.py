@@ -8,8 +8,10 @@ from operator import add
 import numpy as np
 
 from twolocus.engine.analysis import Analysis
+from twolocus.engine.arrays import Ints
+from twolocus.engine.cells import MEAN, summarise
 from twolocus.engine.data.dataset import Columns
-from twolocus.engine.data.loading import load_observations
+from twolocus.engine.data.observations import Observations, load_observations
 from twolocus.engine.errors import InputError
 from twolocus.engine.penetrance.bootstrap import Tallies, bootstrap, replicate_seconds
 from twolocus.engine.penetrance.comparison import compare
@@ -23,6 +25,7 @@ from twolocus.engine.resampling import BLOCK, require_enough_replicates
 from twolocus.engine.stages import Chunk, Schedule, Stage
 
 DESCRIPTION_SECONDS = 0.01
+ALIKE_Z = 2.33
 
 
 def prepare(request: PenetranceFitRequest, dataset: Columns | None) -> Stage:
@@ -32,8 +35,9 @@ def prepare(request: PenetranceFitRequest, dataset: Columns | None) -> Stage:
             "/design",
         )
     require_enough_replicates(request.replicates, request.alpha)
-    data = load_observations(request, dataset, trait_types=("binary",), diallelic=True)
+    data = load_observations(request, dataset, trait_types=("binary",), diallelic=True).by_person()
     cell = sum(step * locus.codes for step, locus in zip((3, 1), data.loci, strict=False))
+    _require_independent(data, np.asarray(cell))
     affected, total = (
         np.bincount(cell, weights, CELLS).astype(np.float64) for weights in (data.values, data.sizes)
     )
@@ -41,6 +45,23 @@ def prepare(request: PenetranceFitRequest, dataset: Columns | None) -> Stage:
     schedule = Schedule.of(DESCRIPTION_SECONDS, points=len(study.candidates()))
     study.design_frequencies()
     return FitModels(schedule, study)
+
+
+def _require_independent(data: Observations, cells: Ints) -> None:
+    """A person's rows count once if they agree. Relatives count apart unless they are seen to be alike."""
+    if not (relatives := data.account.relatives):
+        return
+    advice = "The models need independent samples. Choose one of each with where, or use an interaction test."
+    if (data.values % 1).any():
+        raise InputError(
+            f"Some individuals or lines have several rows, with different statuses. {advice}", "/related_by"
+        )
+    residuals = data.values - summarise(cells, data.values)[MEAN][cells]
+    for groups in data.relatedness.groupings:
+        sums, squares, fourths = (np.bincount(groups, residuals**power) for power in (1, 2, 4))
+        if (sums**2 - squares).sum() > ALIKE_Z * np.sqrt(2 * np.abs((squares**2 - fourths).sum())) + 1e-9:
+            message = f"Samples that share their {relatives.related_by or 'id'} are more alike than their genotypes explain."
+            raise InputError(f"{message} {advice}", "/related_by")
 
 
 @dataclass(frozen=True)

@@ -39,3 +39,7 @@ def status_of(options: Options) -> str:
         if field in trait:
             return f"A sample counted as affected if {trait.get('column', 'its value')} {relation} {trait[field]}. "
     return ""
+
+
+def joined(words: list[str], conjunction: str = "and") -> str:
+    return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

@@ -12,6 +12,7 @@ from pydantic import ConfigDict, Field, PrivateAttr
 from twolocus.engine.data.accounting import heavy_losses
 from twolocus.engine.data.table import examples
 from twolocus.engine.errors import InputError
+from twolocus.engine.reports.phrases import counted, joined
 from twolocus.engine.reports.presentation import Options, Presentation
 from twolocus.engine.reports.rendering import JobDetails, as_cell, as_report, as_summary, drawn
 from twolocus.engine.reports.spreadsheets import write_csv, write_workbook
@@ -42,6 +43,7 @@ def _require_stamped(schema: dict[str, Any]) -> None:
 class Result(ReplyModel):
     model_config = ConfigDict(json_schema_extra=_require_stamped)
     analysis: ClassVar[Presenter]
+    allows_for_picking: ClassVar[bool] = False
 
     summary: str = Field(default_factory=str)
     """The finding, in words."""
@@ -55,7 +57,18 @@ class Result(ReplyModel):
 
     def summarised(self) -> str:
         exclusions = getattr(self, "exclusions", ())
-        return heavy_losses(getattr(self, "sample_size", 0), exclusions) + self.finding()
+        return heavy_losses(getattr(self, "sample_size", 0), exclusions) + self.finding() + self.allowances()
+
+    def allowances(self) -> str:
+        """What the finding allows for, or fails to, as sentences to follow it."""
+        relatives, picking = getattr(self, "relatives", None), self.request_fields().get("picked_from")
+        allowed = relatives.in_words() if relatives else []
+        search = picking and f"the search of {counted(picking['pair_count'], 'pair')} that picked these loci"
+        allowed += [search] if search and self.allows_for_picking else []
+        unallowed = (
+            f" The p-values do not allow for {search}." if search and not self.allows_for_picking else ""
+        )
+        return f" The analysis allows for {joined(allowed)}." * bool(allowed) + unallowed
 
     def stamp(self, request: Any, content_hash: str | None = None) -> Self:
         self._request, self.summary = request.model_dump(mode="json", exclude_none=True), self.summarised()

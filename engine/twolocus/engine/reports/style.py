@@ -1,5 +1,6 @@
 """What the figures have in common. Series differ in shape as well as in colour."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -68,11 +69,10 @@ def draw_cells(points: Points, loci: list[tuple[str, list[str]]], measure: str, 
     lines = [b for b in b_order if any(cell[1] == b for cell in points)]
     axes, handles = figure.subplots(), {}
     for index, b in enumerate(lines):
-        places = [x for x, a in enumerate(columns) if (a, b) in points]
         shift = 0.25 * (index - (len(lines) - 1) / 2) / len(lines)
-        drawn = with_interval(
-            axes, [x + shift for x in places], [points[columns[x], b] for x in places], **series(index)
-        )
+        # NaN breaks the line at an empty cell.
+        line = [points.get((a, b), (math.nan,) * 3) for a in columns]
+        drawn = with_interval(axes, [x + shift for x in range(len(columns))], line, **series(index))
         if index < MOST_LINES:
             handles[short(b, 24)] = drawn
     axes.set_xticks(

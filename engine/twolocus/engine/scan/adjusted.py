@@ -16,6 +16,7 @@ from twolocus.engine.cholesky import factor, rank, solve
 from twolocus.engine.compiled import inner
 from twolocus.engine.scan.bits import Words, list_shared
 from twolocus.engine.scan.equations import RANK_TOLERANCE, ComparedModels, assemble, newton_step
+from twolocus.engine.scan.linked import Linkage
 from twolocus.engine.scan.logistic import (
     AFFECTED,
     COVARIATES,
@@ -23,14 +24,14 @@ from twolocus.engine.scan.logistic import (
     WEIGHT,
     Regression,
     factor_information,
+    guarded_score,
     likelihood_ratio,
     regression,
 )
-from twolocus.engine.scan.null import fit_logistic
 from twolocus.engine.scan.packed import Block
 from twolocus.engine.scan.records import Records, could_matter, keep
+from twolocus.engine.scan.regression import fit_logistic
 from twolocus.engine.scan.sums import Margins, Summands, margins, sum_pair, summands
-from twolocus.engine.scan.tails import chi_square_score
 
 LIGHT_CELL = 5.0
 """In a cell of less weight, a Newton step could well carry a chance past 0 or 1."""
@@ -58,6 +59,7 @@ def scan_adjusted(
     covariates: Floats,
     block: Block,
     models: ComparedModels,
+    linkage: Linkage,
     records: Records,
 ) -> None:
     size, width = covariates.shape
@@ -75,7 +77,16 @@ def scan_adjusted(
         rows = margins(planes, range(block.row_start, block.row_stop), data)
         for tile in block.tiles():
             _scan_tile(
-                planes, rows, margins(planes, tile, data), data, baseline, outcome, fit, models, records
+                planes,
+                rows,
+                margins(planes, tile, data),
+                data,
+                baseline,
+                outcome,
+                fit,
+                models,
+                linkage,
+                records,
             )
 
 
@@ -89,6 +100,7 @@ def _scan_tile(
     outcome: int,
     fit: Regression,
     models: ComparedModels,
+    linkage: Linkage,
     records: Records,
 ) -> None:
     width = len(data.products)
@@ -112,7 +124,8 @@ def _scan_tile(
             elif could_matter(records, outcome, a, b, df, bound):
                 _arrange(planes[a], planes[b], data, baseline, fit)
                 statistic = likelihood_ratio(fit, models)
-                keep(records, outcome, a, b, chi_square_score(statistic, df), statistic, df, 0.0)
+                score = guarded_score(fit, statistic, df, planes, a, b, linkage)
+                keep(records, outcome, a, b, score, statistic, df, 0.0)
 
 
 @inner

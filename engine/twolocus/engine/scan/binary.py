@@ -11,16 +11,24 @@ from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.compiled import inner
 from twolocus.engine.scan.bits import UNCALLED, WORD_GROUP, Words, pack_flags, popcount
 from twolocus.engine.scan.equations import ComparedModels
-from twolocus.engine.scan.logistic import AFFECTED, OFFSET, TOTAL, Regression, likelihood_ratio, regression
+from twolocus.engine.scan.linked import Linkage
+from twolocus.engine.scan.logistic import (
+    AFFECTED,
+    OFFSET,
+    TOTAL,
+    Regression,
+    guarded_score,
+    likelihood_ratio,
+    regression,
+)
 from twolocus.engine.scan.packed import Block
 from twolocus.engine.scan.records import Records, could_matter, keep
-from twolocus.engine.scan.tails import chi_square_score
 
 ROW_ODDS, COLUMN_ODDS, ODDS, BOUND, PLANES = 0, 3, 6, 7, 8
 
 
 def scan_tables(
-    planes: Words, outcomes: Floats, block: Block, models: ComparedModels, records: Records
+    planes: Words, outcomes: Floats, block: Block, models: ComparedModels, linkage: Linkage, records: Records
 ) -> None:
     groups = pack_flags(np.vstack([np.ones_like(outcomes[:1]), outcomes]) > 0)
     fit, masked = regression(9, 0), np.empty_like(planes[0])
@@ -28,7 +36,9 @@ def scan_tables(
         across = np.ascontiguousarray(planes[tile.start : tile.stop, :UNCALLED].transpose(1, 2, 0))
         counts, work = np.empty((3, 9, len(tile)), dtype=np.int64), np.empty((PLANES, len(tile)))
         rows = block.row_start, min(block.row_stop, tile.stop - 1)
-        _scan_tile(planes, across, groups, *rows, tile.start, masked, counts, work, fit, models, records)
+        _scan_tile(
+            planes, across, groups, *rows, tile.start, masked, counts, work, fit, models, linkage, records
+        )
 
 
 @inner
@@ -44,6 +54,7 @@ def _scan_tile(
     work: Floats,
     fit: Regression,
     models: ComparedModels,
+    linkage: Linkage,
     records: Records,
 ) -> None:
     """`groups` holds the set of all samples, and then each outcome's set of cases."""
@@ -70,7 +81,8 @@ def _scan_tile(
                         )
                         fit.rows[OFFSET, cell] = math.log(work[ODDS, lane])
                     statistic = likelihood_ratio(fit, models)
-                    keep(records, outcome, a, b, chi_square_score(statistic, df), statistic, df, 0.0)
+                    score = guarded_score(fit, statistic, df, planes, a, b, linkage)
+                    keep(records, outcome, a, b, score, statistic, df, 0.0)
 
 
 @inner

@@ -7,7 +7,7 @@ import numpy as np
 from numba import extending, types
 from numpy.typing import NDArray
 
-from twolocus.engine.arrays import Flags, Ints
+from twolocus.engine.arrays import Flags, Floats, Ints
 from twolocus.engine.compiled import inner
 
 Words = NDArray[np.uint64]
@@ -40,6 +40,14 @@ def pack_markers(markers: Sequence[MarkerCalls] | MarkerCalls) -> Words:
 def unpack_planes(planes: Words, size: int) -> Flags:
     octets = np.ascontiguousarray(planes).view(np.uint8)
     return np.unpackbits(octets, axis=-1, count=size, bitorder="little").view(np.bool_)
+
+
+def allele_counts(planes: Words, size: int) -> Floats:
+    """Markers by samples, less each marker's mean, and 0 where there is no call."""
+    members, counts = unpack_planes(planes, size), set_sizes(planes)[:, :UNCALLED]
+    means = counts @ np.arange(3) / counts.sum(axis=1).clip(1)
+    copies = members[:, 1].view(np.uint8) + 2 * members[:, 2].view(np.uint8)
+    return np.where(members[:, UNCALLED], 0.0, copies - means[:, None])
 
 
 def set_sizes(words: Words) -> Ints:

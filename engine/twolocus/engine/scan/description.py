@@ -20,6 +20,7 @@ from twolocus.engine.scan.passes import Findings
 from twolocus.engine.scan.records import DF, EARLIER, LATER, RESIDUAL_DF, SCORE, STATISTIC
 from twolocus.engine.scan.request import PairScanRequest
 from twolocus.engine.scan.result import GridCell, MarkerBin, PairScanResult, ScannedPair, ScanThreshold
+from twolocus.engine.scan.tails import chi_square_score, f_score
 from twolocus.engine.schema import ResultNote
 
 USUAL_ALPHAS = (0.1, 0.05, 0.01)
@@ -28,18 +29,15 @@ LINKED = 1e-4
 
 
 def describe(
-    scan: PackedScan,
-    reading: Reading,
-    findings: Findings,
-    null: Null | None = None,
-    scores: Floats | None = None,
+    scan: PackedScan, reading: Reading, findings: Findings, null: Null, scores: Floats | None
 ) -> PairScanResult:
-    """`scores` holds each replicate's best."""
+    """`scores` holds each replicate's best. The pairs have no verdicts yet, and the statistics that were scanned."""
     request, top = scan.request, findings.top
     places, index_of = (
         top[:, [EARLIER, LATER]].astype(int),
         {place: i for i, place in enumerate(scan.places.tolist())},
     )
+    tested = scan.pairs.pair_count - findings.untestable
     cases, pairs, tables = pack_flags(scan.trait > 0), [], []
     for row, (a, b) in zip(top.tolist(), places.tolist(), strict=True):
         cells = scan.planes[index_of[a], :UNCALLED, None] & scan.planes[index_of[b], :UNCALLED]
@@ -47,10 +45,17 @@ def describe(
         controls = (
             totals - set_sizes(cells & cases) if scan.binary and request.design == "case_control" else None
         )
-        pairs.append(_pair(request, reading, row, totals, controls, scores))
+        pairs.append(_pair(request, reading, row, totals, controls, scores, tested))
     leading = [index for index, pair in enumerate(pairs) if pair.significant] or range(len(pairs))[:1]
+    if relatives := reading.account.relatives:
+        shared = null.whitening.correlation.shared_variance(len(scan.trait)) if null.whitening else 0.0
+        relatives = relatives.model_copy(update={"shared_variance": shared})
+
+    def names(markers: list[int]) -> list[str]:
+        return [reading.loci[place].name for place in scan.places[markers]]
+
     return PairScanResult(
-        **dict(reading.account),
+        **dict(reading.account) | {"relatives": relatives},
         trait_name=reading.trait_name,
         trait_type="binary" if scan.binary else "quantitative",
         test=request.test,
@@ -61,7 +66,9 @@ def describe(
         pairs=pairs,
         replicates=request.replicates,
         thresholds=[] if scores is None else _thresholds(scores, request.alpha),
-        main_effect_markers=[reading.loci[place].name for place in scan.places[null.loci]] if null else [],
+        main_effect_markers=names(null.loci),
+        modified_markers=names(null.modified) or None,
+        variance_markers=names(null.variance_loci) or None,
         loci=[reading.loci[place] for place in np.unique(places)],
         skipped_markers=reading.skipped,
         bins=_bins(scan, reading),
@@ -75,6 +82,12 @@ def describe(
 
 def _p_values(score: float) -> dict[str, float]:
     return {"p_value_asymptotic": math.exp(-score), "log10_p_value": 0.0 - score / math.log(10)}
+
+
+def plain_figures(record: list[float]) -> dict[str, Any]:
+    statistic, df, residual_df = record[STATISTIC], int(record[DF]), record[RESIDUAL_DF]
+    score = f_score(statistic, df, residual_df) if residual_df else chi_square_score(statistic, df)
+    return {"statistic": statistic, "df": df, "residual_df": int(residual_df) or None} | _p_values(score)
 
 
 def _thresholds(scores: Floats, chosen: float) -> list[ScanThreshold]:
@@ -93,24 +106,24 @@ def _pair(
     totals: Ints,
     controls: Ints | None,
     scores: Floats | None,
+    tested: int,
 ) -> ScannedPair:
-    score, earlier, later = row[SCORE], int(row[EARLIER]), int(row[LATER])
-    a, b, tally = (
-        reading.loci[earlier].name,
-        reading.loci[later].name,
-        None if scores is None else Tally.of(score, scores),
-    )
+    score, a, b = row[SCORE], reading.loci[int(row[EARLIER])], reading.loci[int(row[LATER])]
+    tally = None if scores is None else Tally.of(score, scores)
     counts, among = (controls, "controls") if controls is not None and controls.any() else (totals, "all")
+    picking = {"pair_count": tested, "test": request.test, "p_value_unadjusted": math.exp(-score)}
+    picking |= {"p_value_adjusted": tally.p_value, "replicates": tally.replicates} if tally else {}
     return ScannedPair(
-        a=a,
-        b=b,
-        chromosome_a=reading.chromosomes[earlier],
-        chromosome_b=reading.chromosomes[later],
-        statistic=row[STATISTIC],
-        df=int(row[DF]),
-        residual_df=int(row[RESIDUAL_DF]) or None,
+        a=a.name,
+        b=b.name,
+        **{
+            f"{field}_{role}": getattr(locus, field)
+            for role, locus in (("a", a), ("b", b))
+            for field in ("chromosome", "position", "centimorgans")
+        },
+        **plain_figures(row),
         p_value=tally.p_value if tally else math.exp(-score),
-        **_p_values(score),
+        p_value_unadjusted=math.exp(-score),
         p_value_adjusted=tally.p_value if tally else None,
         p_value_standard_error=tally.standard_error if tally else None,
         significant=tally.p_value <= request.alpha if tally else None,
@@ -118,16 +131,17 @@ def _pair(
         occupied_cells=int(np.count_nonzero(totals)),
         smallest_cell=int(totals[totals > 0].min()),
         association=association(counts.astype(np.float64), True, among),
-        follow_up=_follow_up(request, a, b),
+        follow_up=_follow_up(request, a.name, b.name) | {"picked_from": picking},
     )
 
 
 def _follow_up(request: PairScanRequest, a: str, b: str) -> dict[str, Any]:
-    shared = {"dataset_id", "trait", "covariates", "categorical", "design", "where"}
+    shared = {"dataset_id", "trait", "covariates", "categorical", "design", "where", "related_by"}
     body = request.model_dump(include=shared, exclude_none=True)
+    body |= request.model_dump(include={"kinship"}, exclude_defaults=True)
     coding = request.model_dump(include={"genotypes", "autosomal"}, exclude_defaults=True)
     others = [*(request.covariates or []), *(condition.column for condition in request.where or [])]
-    used = set(map(comparable, [a, b, request.trait.column or "", *others]))
+    used = set(map(comparable, [a, b, request.trait.column or "", request.related_by or "", *others]))
     if recodes := [recode for recode in request.recode or [] if comparable(recode.column) in used]:
         body["recode"] = [recode.model_dump(exclude_none=True) for recode in recodes]
     return body | {"a": {"column": a} | coding, "b": {"column": b} | coding}
@@ -141,8 +155,8 @@ def _bins(scan: PackedScan, reading: Reading) -> list[MarkerBin]:
             marker_count=size,
             first_marker=reading.loci[end - size].name,
             last_marker=reading.loci[end - 1].name,
-            first_chromosome=reading.chromosomes[end - size],
-            last_chromosome=reading.chromosomes[end - 1],
+            first_chromosome=reading.loci[end - size].chromosome,
+            last_chromosome=reading.loci[end - 1].chromosome,
         )
         for index, (size, end) in enumerate(zip(sizes, np.cumsum(sizes).tolist(), strict=True))
     ]
@@ -172,11 +186,11 @@ def _notes(scan: PackedScan, reading: Reading, leading: list[Ints]) -> Iterator[
     ):
         yield ResultNote(
             "associated_loci",
-            "The loci of a leading pair are associated with each other. Two linked markers can together tag one "
-            "causal locus that neither tags alone, which then looks like an interaction.",
+            "The loci of a leading pair are associated with each other. Where they may be linked, their "
+            "interaction was judged beyond what one untyped variant could explain.",
         )
     if names := [marker.name for marker in reading.skipped if marker.reason == "unreadable"]:
         yield ResultNote(
             "unreadable_columns",
-            f"Some labels in {examples(names)} are not genotypes of two alleles. skipped_markers says which.",
+            f"Some labels in {examples(names)} are not genotypes of two alleles. The table of skipped markers says which.",
         )

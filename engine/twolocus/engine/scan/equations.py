@@ -11,7 +11,7 @@ import numpy as np
 from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.cholesky import solve
 from twolocus.engine.compiled import inner
-from twolocus.engine.scan.request import ScanTest
+from twolocus.engine.data.request import ScanTest
 
 RANK_TOLERANCE = 1e-10
 

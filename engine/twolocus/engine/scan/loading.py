@@ -7,14 +7,17 @@ from typing import cast
 import numpy as np
 
 from twolocus.engine import limits
+from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.data.accounting import SampleAccount
 from twolocus.engine.data.covariates import Covariate, design_columns
 from twolocus.engine.data.dataset import Columns
 from twolocus.engine.data.loading import Loader
-from twolocus.engine.data.loci import LocusEcho
+from twolocus.engine.data.loci import LocusEcho, joint_codes
 from twolocus.engine.data.sources import DatasetSource
 from twolocus.engine.data.traits import Measured
 from twolocus.engine.errors import InputError
+from twolocus.engine.interaction.tagging import CROSSES, places_of
+from twolocus.engine.mixed import Relatedness
 from twolocus.engine.reports.phrases import counted
 from twolocus.engine.resampling import require_enough_replicates
 from twolocus.engine.scan.effort import ScanEffort
@@ -23,17 +26,22 @@ from twolocus.engine.scan.packed import PackedScan, arrange
 from twolocus.engine.scan.request import PairScanRequest
 from twolocus.engine.stages import require_time
 
+COMPARED_MARKERS = 100
+
 
 @dataclass(frozen=True)
 class Reading:
-    """What the result says of the data. Loci and chromosomes go by a marker's place in the scan."""
+    """What the result says of the data. Loci go by a marker's place in the scan."""
 
     account: SampleAccount
     trait_name: str
     covariate_names: list[str]
     loci: list[LocusEcho]
-    chromosomes: list[str | None]
     skipped: list[SkippedMarker]
+    measured: Floats
+    """The trait before any transform."""
+    relatedness: Relatedness
+    units: Ints
 
 
 @dataclass(frozen=True)
@@ -58,7 +66,10 @@ class Groundwork:
             if request.strata is None
             else loader.covariate("strata", request.strata, "/strata", categorical=True)
         )
-        choice = Choice.of(request, dataset, {each.column.name for each in loader.variables})
+        taken = {each.column.name for each in loader.variables}
+        if request.related_by:
+            taken.add(dataset.names[dataset.position(request.related_by, "/related_by")])
+        choice = Choice.of(request, dataset, taken)
         complete = ~np.isnan(sum((covariate.values for covariate in covariates), measured.values))
         width = design_columns(covariates, complete)[1].shape[1] if complete.any() else 0
         _require_feasible(
@@ -80,6 +91,7 @@ def load_scan(request: PairScanRequest, work: Groundwork) -> tuple[PackedScan, R
         "unmatched_id",
     )
     loader.exclude(panel.uncalled(len(measured.values)), "missing_genotype")
+    loader.exclude_discordant(panel.spread_out(COMPARED_MARKERS))
     account, used = loader.close([work.dataset.names[position] for position in choice.one | choice.other])
     panel.restrict(used)
     _require_pairs(panel, choice)
@@ -92,10 +104,20 @@ def load_scan(request: PairScanRequest, work: Groundwork) -> tuple[PackedScan, R
         covariates=matrix,
         strata=strata.values[used].astype(np.int64) if strata else None,
         sets=_sets(panel, choice),
+        map_places=places_of(loci := [marker.echo for marker in panel.markers]),
+        crossed=request.design in CROSSES or all(marker.biparental for marker in panel.markers),
     )
-    loci, chromosomes = [m.echo for m in panel.markers], [m.chromosome for m in panel.markers]
+    # The most varied of the fully called markers tell best who is who.
+    telling = sorted(
+        panel.spread_out(COMPARED_MARKERS),
+        key=lambda calls: (np.count_nonzero(calls < 0), -calls.var()),
+    )
+    relatedness, account.relatives = loader.relatives(used, telling[:2], scan.trait)
+    units = relatedness.units(joint_codes(telling[:6]))
     skipped = [panel.skipped[position] for position in sorted(panel.skipped)]
-    return scan, Reading(account, measured.name, names, loci, chromosomes, skipped)
+    return scan, Reading(
+        account, measured.name, names, loci, skipped, measured.values[used], relatedness, units
+    )
 
 
 def _sets(panel: Panel, choice: Choice) -> tuple[list[int], list[int]]:

@@ -9,8 +9,10 @@ from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.binomial_terms import logit_terms
 from twolocus.engine.cholesky import factor
 from twolocus.engine.compiled import inner
-from twolocus.engine.scan.bits import loose_sum
+from twolocus.engine.scan.bits import Words, loose_sum
 from twolocus.engine.scan.equations import ComparedModels, assemble, newton_step
+from twolocus.engine.scan.linked import UNLINKED, Linkage, linked_df
+from twolocus.engine.scan.tails import chi_square_score
 
 AFFECTED, TOTAL, OFFSET, PREDICTOR, MOVE, WEIGHT, RESIDUAL, COVARIATES = range(8)
 
@@ -60,6 +62,17 @@ def likelihood_ratio(fit: Regression, models: ComparedModels) -> float:
         if len(fit.products) == 0:
             return max(reduced - _evaluate(rows, starts[9]), 0.0)
     return max(reduced - _deviance_at_optimum(fit, models.basis), 0.0)
+
+
+@inner
+def guarded_score(
+    fit: Regression, statistic: float, df: int, planes: Words, a: int, b: int, linkage: Linkage
+) -> float:
+    """The score of the pair's likelihood ratio or, if that is less, of what one untyped variant leaves of it."""
+    score, left = chi_square_score(statistic, df), linked_df(planes, a, b, linkage)
+    if left == UNLINKED:
+        return score
+    return min(score, chi_square_score(likelihood_ratio(fit, linkage.models), left)) if left else 0.0
 
 
 @inner

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from twolocus.engine.arrays import Flags
+from twolocus.engine.arrays import Flags, Ints
 from twolocus.engine.data.dataset import Columns
 from twolocus.engine.data.labels import read_numbers
 from twolocus.engine.data.loci import LocusEcho, code_locus
@@ -46,7 +46,7 @@ class Choice:
 
     @classmethod
     def of(cls, request: PairScanRequest, dataset: Columns, taken: set[str]) -> "Choice":
-        """`taken` are the columns of the trait, the covariates and the strata."""
+        """`taken` are the columns of the trait, the covariates, the strata and the relatives."""
         names = dataset.names
 
         def positions(name: str) -> dict[int, str]:
@@ -68,7 +68,7 @@ class Choice:
 class Marker:
     position: int
     source: int
-    chromosome: str | None
+    biparental: bool
     echo: LocusEcho
     calls: MarkerCalls
     described: bool
@@ -113,7 +113,7 @@ class Panel:
                 continue
             calls = coded.codes.astype(np.int8)
             panel.markers.append(
-                Marker(position, column.source, column.chromosome, coded.echo, calls, described)
+                Marker(position, column.source, coded.biparental, coded.echo, calls, described)
             )
             panel.of_files.setdefault(column.source, variable)
         if errors:
@@ -136,6 +136,10 @@ class Panel:
             self._skip(position, names[position], "not_a_marker", why)
         self.markers = [marker for marker in self.markers if marker.position not in strays]
         self.of_files = {source: self.of_files[source] for source in {m.source for m in self.markers}}
+
+    def spread_out(self, most: int) -> list[Ints]:
+        """The calls of evenly spaced markers."""
+        return [marker.calls.astype(np.int64) for marker in self.markers[:: -(-len(self.markers) // most)]]
 
     def uncalled(self, size: int) -> Flags:
         """The samples that have no call at any marker."""

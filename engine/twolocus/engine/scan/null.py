@@ -1,41 +1,58 @@
-"""Traits without an interaction, for the replicates. They keep the covariates' and the strongest loci's effects."""
+"""A model without interaction: what a scan takes out of the trait, and what its replicates keep."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
+from twolocus.engine import spans
 from twolocus.engine.arrays import Floats, Ints
+from twolocus.engine.mixed import INDEPENDENT, Correlation, Relatedness
 from twolocus.engine.resampling import generator
-from twolocus.engine.scan.bits import UNCALLED, Words, unpack_planes
-from twolocus.engine.scan.packed import PackedScan
-from twolocus.engine.scan.sums import margins, summands
+from twolocus.engine.scan.bits import allele_counts
+from twolocus.engine.scan.main_effects import Means, Spreads, fit_means, fit_spreads, marker_axes
+from twolocus.engine.scan.packed import PackedScan, whiten
 
-MOST_LOCI = 20
-SAMPLES_PER_LOCUS = 20
+TYPICAL_PAIRS = 50
 
-EXPECTED_FALSE_LOCI = 0.5
-"""A locus is kept if its p-value is under this over the number of markers."""
+LEAST_SPREAD = 0.3
+"""Of the mean, for a binary trait. Else one unlikely case would outweigh all the other samples."""
 
-ODDS_PENALTY = 0.25
-"""A prior SD of 2 on a genotype's log odds, so that a rare one is not simulated as certain of its outcome."""
 
-MEAN_PENALTY = 5.0
-"""In samples. Without it a rare genotype would absorb an outlier, and the replicates' tails would be too light."""
+@dataclass(frozen=True)
+class Whitening:
+    """For errors that are related or unequal. The scan then tests what the model leaves, weighed by their covariance."""
 
-PRIOR_DF = 10
-"""The weight of the pooled variance in that of each genotype of the strongest locus."""
+    correlation: Correlation
+    fitted: Floats
+    """An orthonormal basis of the model, once whitened."""
+    units: Ints
+
+    def to_units(self, whitened: Floats) -> Floats:
+        """One exchangeable error for each unit."""
+        return np.bincount(self.units, self._left(whitened)) / np.sqrt(np.bincount(self.units))
+
+    def to_trait(self, errors: Floats) -> Floats:
+        """One value for each unit."""
+        whitened = (errors / np.sqrt(np.bincount(self.units)))[self.units]
+        return np.bincount(self.units, self.correlation.scores(self._left(whitened))).astype(np.float64)
+
+    def _left(self, whitened: Floats) -> Floats:
+        return whitened - self.fitted @ (whitened @ self.fitted)
 
 
 @dataclass(frozen=True)
 class Null:
     loci: list[int]
-    """The markers whose main effects are kept, strongest first."""
+    modified: list[int]
+    variance_loci: list[int]
+    """The markers that change the mean, whose effects change with the covariates, and that change the spread."""
     predictors: Floats
     """Each sample's mean, or its log odds up to a constant in each stratum."""
     spreads: Floats
     residuals: Floats
-    """For a quantitative trait, each sample's SD and its residual in that unit."""
+    """Each sample's SD and its residual in that unit; or, with `whitening`, each unit's error."""
+    whitening: Whitening | None = None
 
     def draw(self, scan: PackedScan, replicate: int) -> Floats:
         """With no effect to keep, this is a plain permutation within the strata."""
@@ -48,102 +65,73 @@ class Null:
             return drawn
         shuffled = np.lexsort((random.random(len(strata)), strata))
         drawn[shuffled] = self.residuals[np.argsort(strata, kind="stable")]
-        return self.predictors + self.spreads * drawn
+        return self.whitening.to_trait(drawn) if self.whitening else self.predictors + self.spreads * drawn
 
 
-def fit_null(scan: PackedScan) -> Null:
-    """Loci enter as factors, one at a time, each the strongest given those before it."""
-    size, width = scan.covariates.shape
-    most = 0 if scan.request.test == "overall" else min(MOST_LOCI, max(size // SAMPLES_PER_LOCUS, 1))
-    terms, loci = scan.covariates, list[int]()
-    while True:
-        of_loci = np.arange(terms.shape[1]) >= width
-        if scan.binary:
-            predictors = fit_logistic(terms, scan.trait, scan.strata, ODDS_PENALTY * of_loci)
-            residuals = scan.trait - special.expit(predictors)
-        else:
-            start = np.zeros(terms.shape[1])
-            predictors = _solve(terms, scan.trait, np.ones(size), scan.strata, MEAN_PENALTY * of_loci, start)[
-                1
-            ]
-            residuals = scan.trait - predictors
-        evidence = residuals if scan.binary else _tamed(residuals)
-        if len(loci) == most or (locus := _strongest(scan.planes, evidence, loci)) is None:
-            break
-        loci.append(locus)
-        terms = np.hstack([terms, _indicators(scan.planes[locus], size)])
+def fit_null(scan: PackedScan, relatedness: Relatedness, units: Ints) -> tuple[Null, PackedScan]:
+    """With the scan to run, which is the given one unless something in the data could pass for interaction."""
+    size, with_loci, strata = len(scan.trait), scan.request.test != "overall", int(scan.strata.max()) + 1
+    axes, correlation = marker_axes(scan), INDEPENDENT
+    if relatedness:
+        correlation = _correlation(
+            scan, relatedness, fit_means(scan, axes, correlation, with_loci=False), np.ones(size)
+        )
+    means = fit_means(scan, axes, correlation, with_loci=with_loci)
+    spreads = Spreads([], np.ones(size), clear=False)
+    if with_loci and not scan.binary:
+        # Whitening would mix a person's visits, whose spread is mostly that between persons.
+        errors = correlation.whiten(means.residuals) if units.max() + 1 == size else means.residuals
+        spreads = fit_spreads(scan, axes, errors, means.loci[:1])
+    if means.modified:
+        scan = replace(scan, covariates=whiten(np.hstack([scan.covariates, means.slopes])))
+    null = Null(
+        means.loci, means.modified, spreads.loci, means.predictors, spreads.sds, means.residuals / spreads.sds
+    )
 
-    strata = int(scan.strata.max()) + 1
+    if correlation := _correlation(scan, relatedness, means, spreads.sds):
+        return _whitened(scan, null, means, correlation, units)
+    if spreads.clear:
+        return _whitened(scan, null, means, correlation, np.arange(size))
     if scan.binary:
         # An intercept for each stratum inflates the log odds, to twice their size in matched pairs.
-        return Null(loci, predictors * (1 - (strata - 1) / size), np.empty(0), np.empty(0))
+        return replace(null, predictors=null.predictors * (1 - (strata - 1) / size)), scan
     # Replicates keep each stratum's observed mean, so only the other terms' d.f. are made up for.
-    residuals *= np.sqrt((size - strata) / max(size - strata - terms.shape[1], 1))
-    spreads = np.ones(size)
-    if loci and (pooled := _tamed(residuals).var()) > 0:
-        for members in filter(np.any, unpack_planes(scan.planes[loci[0]], size)):
-            own = _tamed(residuals[members])
-            spreads[members] = np.sqrt((own @ own + PRIOR_DF * pooled) / (len(own) + PRIOR_DF))
-    return Null(loci, predictors, spreads, residuals / spreads)
+    lost = (size - strata) / max(size - strata - means.terms.shape[1], 1)
+    return replace(null, residuals=null.residuals * np.sqrt(lost)), scan
 
 
-def _tamed(residuals: Floats) -> Floats:
-    """Winsorised, so that an outlier cannot earn its genotype an effect or a variance, and so leave the replicates."""
-    tamed = np.clip(residuals, *np.quantile(residuals, [0.025, 0.975]))
-    return np.asarray(tamed - tamed.mean())
+def _linearised(scan: PackedScan, means: Means, sds: Floats) -> tuple[Floats, Floats]:
+    """The model's terms and its residuals, both scaled so that the errors are equal."""
+    design = np.column_stack([np.ones(len(sds)), means.terms])
+    if not scan.binary:
+        return design / sds[:, None], means.residuals / sds
+    variances = special.expit(means.predictors) * special.expit(-means.predictors)
+    sds = np.sqrt(variances).clip(LEAST_SPREAD * np.sqrt(variances.mean()) + 1e-9)
+    return design * (variances / sds)[:, None], means.residuals / sds
 
 
-def fit_logistic(terms: Floats, affected: Floats, strata: Ints, penalties: Floats) -> Floats:
-    """Each sample's log odds. Where a term separates the outcomes, they stop once the chance is as good as certain."""
-    signs = 2 * affected - 1
-    slopes, predictors, loss = np.zeros(terms.shape[1]), np.zeros(len(affected)), np.inf
-    for _ in range(100):
-        misfits = special.expit(-signs * predictors)
-        weights = np.maximum(misfits * (1 - misfits), 1e-16)
-        step, move = _solve(terms, signs * misfits / weights, weights, strata, penalties, slopes)
-        for length in 0.5 ** np.arange(30):
-            reached = -2 * special.log_expit(signs * (predictors + length * move)).sum()
-            reached += penalties @ (slopes + length * step) ** 2
-            if reached <= loss:
-                break
-        slopes, predictors = slopes + length * step, predictors + length * move
-        if loss - reached < 1e-10:
-            break
-        loss = reached
-    return predictors
+def _correlation(scan: PackedScan, relatedness: Relatedness, means: Means, sds: Floats) -> Correlation:
+    return Correlation.fit(relatedness, *_linearised(scan, means, sds)) if relatedness else INDEPENDENT
 
 
-def _solve(
-    terms: Floats, values: Floats, weights: Floats, strata: Ints, penalties: Floats, slopes: Floats
-) -> tuple[Floats, Floats]:
-    """Weighted least squares with an intercept for each stratum: the step from `slopes`, and the fitted values."""
-    totals = np.bincount(strata, weights)
-    columns = np.vstack([terms.T, values])
-    centred = columns - np.array([np.bincount(strata, weights * c) / totals for c in columns])[:, strata]
-    products = (centred[:-1] * weights) @ centred.T
-    matrix = products[:, :-1] + np.diag(penalties + 1e-15 * totals.sum())
-    step = np.linalg.lstsq(matrix, products[:, -1] - penalties * slopes, rcond=1e-15)[0]
-    return step, values - centred[-1] + step @ centred[:-1]
-
-
-def _strongest(planes: Words, residuals: Floats, taken: list[int]) -> int | None:
-    """The marker that best explains the residuals by a score test, if it stands out among so many."""
-    size, variance = len(residuals), residuals.var()
-    if variance < 1e-12:
-        return None
-    data = summands(planes, np.ones(size), np.empty((size, 0)), residuals[None])
-    counts, sums = margins(planes, range(len(planes)), data).sums[:, :UNCALLED].transpose(2, 0, 1)
-    between = (sums**2 / np.maximum(counts, 1)).sum(axis=1)
-    statistics = np.maximum(between - sums.sum(axis=1) ** 2 / np.maximum(counts.sum(axis=1), 1), 0) / variance
-    statistics[taken] = 0
-    p_values = special.chdtrc(np.maximum(np.count_nonzero(counts, axis=1) - 1, 1), statistics)
-    best = int(np.lexsort((-statistics, p_values))[0])
-    return best if p_values[best] < EXPECTED_FALSE_LOCI / len(planes) else None
-
-
-def _indicators(marker: Words, size: int) -> Floats:
-    """Of the genotypes but the commonest. A sample without a call gets their frequencies."""
-    members = unpack_planes(marker, size)
-    counts = members[:UNCALLED].sum(axis=1)
-    others = [genotype for genotype in np.flatnonzero(counts) if genotype != counts.argmax()]
-    return np.asarray(np.where(members[UNCALLED], counts[others, None] / counts.sum(), members[others]).T)
+def _whitened(
+    scan: PackedScan, null: Null, means: Means, correlation: Correlation, units: Ints
+) -> tuple[Null, PackedScan]:
+    design, residuals = map(correlation.whiten, _linearised(scan, means, null.spreads))
+    whitening = Whitening(correlation, spans.range_of(design), units)
+    errors = whitening.to_units(residuals)
+    trait, inflation = whitening.to_trait(errors), 1.0
+    if correlation:
+        # As in GRAMMAR-Gamma (Svishcheva et al., 2012), one factor serves all pairs. It changes no adjusted p-value.
+        markers = np.linspace(0, len(scan.planes) - 1, 2 * TYPICAL_PAIRS).astype(np.int64)
+        counts = allele_counts(scan.planes[markers], len(units))
+        products = counts * np.roll(counts, TYPICAL_PAIRS, axis=0)
+        products -= products.mean(axis=1, keepdims=True)
+        weighed = sum((whitening.to_units(each) ** 2).sum() for each in correlation.whiten(products.T).T)
+        inflation = float(
+            weighed / (products**2 / np.bincount(units)[units]).sum() * (errors**2).mean() / trait.var()
+        )
+    guarded = replace(
+        scan.of_units(units), trait=trait, binary=False, inflation=inflation if inflation > 1e-6 else 1.0
+    )
+    return replace(null, residuals=errors, whitening=whitening), guarded

@@ -2,14 +2,22 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.covariates import CovariateBasis
 from twolocus.engine.errors import InputError
-from twolocus.engine.scan.bits import MarkerCalls, Words, pack_markers
+from twolocus.engine.scan.bits import (
+    MarkerCalls,
+    Words,
+    allele_counts,
+    pack_flags,
+    pack_markers,
+    unpack_planes,
+)
+from twolocus.engine.scan.linked import MarkerMap
 from twolocus.engine.scan.request import PairScanRequest
 
 MOST_BINS = 100
@@ -59,6 +67,9 @@ class PackedScan:
     """Centred and uncorrelated, with a variance of 1."""
     strata: Ints
     request: PairScanRequest
+    marker_map: MarkerMap
+    inflation: float = 1.0
+    """What F would be on average without an effect, if the trait is not one of independent samples."""
 
     @classmethod
     def of(
@@ -71,13 +82,15 @@ class PackedScan:
         covariates: Floats,
         strata: Ints | None,
         sets: tuple[Sequence[int], Sequence[int]],
+        map_places: Floats,
+        crossed: bool,
     ) -> "PackedScan":
         """A marker is each sample's copies of allele 2, negative where uncalled. A pair has one of each set."""
         if np.ptp(trait) == 0:
             raise InputError("Every sample has the same trait value, so there is nothing to test.", "/trait")
-        whitened = _whitened(covariates)
+        whitened = whiten(covariates)
         if not binary:
-            trait = _whitened(trait[:, None])[:, 0]
+            trait = whiten(trait[:, None])[:, 0]
             if np.var(trait - whitened @ (trait @ whitened) / len(trait)) < 1e-20:
                 raise InputError("The covariates determine the trait, so there is nothing to test.", "/trait")
         codes = np.unique(np.zeros(len(trait)) if strata is None else strata, return_inverse=True)[1]
@@ -87,7 +100,29 @@ class PackedScan:
             )
         places, pairs = arrange(*sets)
         planes = pack_markers([markers[place] for place in places])
-        return cls(planes, places, pairs, np.array(trait, dtype=np.float64), binary, whitened, codes, request)
+        controls = pack_flags((trait == 0) | (not binary))
+        marker_map = MarkerMap(map_places[places], crossed, controls, covariances_with(planes, whitened))
+        trait = np.array(trait, dtype=np.float64)
+        return cls(planes, places, pairs, trait, binary, whitened, codes, request, marker_map)
+
+    def of_units(self, units: Ints) -> "PackedScan":
+        """With one row for each unit, whose samples share their genotypes."""
+        _, firsts, sizes = np.unique(units, return_index=True, return_counts=True)
+        if len(firsts) == len(units):
+            return self
+        planes = np.array(
+            [pack_flags(unpack_planes(marker, len(units))[:, firsts]) for marker in self.planes]
+        )
+        sums = np.zeros((len(firsts), self.covariates.shape[1]))
+        np.add.at(sums, units, self.covariates)
+        return replace(
+            self,
+            planes=planes,
+            trait=self.trait[firsts],
+            covariates=whiten(sums / sizes[:, None]),
+            strata=self.strata[firsts],
+            marker_map=replace(self.marker_map, controls=pack_flags(np.ones(len(firsts), np.bool_))),
+        )
 
     @property
     def bins(self) -> Ints:
@@ -103,7 +138,16 @@ def arrange(one: Iterable[int], other: Iterable[int]) -> tuple[Ints, Block]:
     return np.array(order, dtype=np.int64), Block(0, len(smaller), len(order) - len(larger), len(order))
 
 
-def _whitened(columns: Floats) -> Floats:
+def covariances_with(planes: Words, centred: Floats) -> Floats:
+    """Markers by columns."""
+    (size, width), step = centred.shape, max(2**20 // len(centred), 1)
+    covariances = np.zeros((len(planes), width))
+    for start in range(0, len(planes) if width else 0, step):
+        covariances[start : start + step] = allele_counts(planes[start : start + step], size) @ centred / size
+    return covariances
+
+
+def whiten(columns: Floats) -> Floats:
     """What is constant, or follows from the other columns, is dropped."""
     size = len(columns)
     varying = CovariateBasis.of(columns, np.zeros(size, dtype=np.int64), np.array([float(size)])).varying

@@ -10,6 +10,7 @@ from twolocus.engine.scan.adjusted import scan_adjusted
 from twolocus.engine.scan.binary import scan_tables
 from twolocus.engine.scan.effort import ScanEffort
 from twolocus.engine.scan.equations import models
+from twolocus.engine.scan.linked import linkage_for
 from twolocus.engine.scan.null import Null
 from twolocus.engine.scan.packed import Block, PackedScan
 from twolocus.engine.scan.quantitative import scan_means
@@ -32,6 +33,13 @@ def observe(scan: PackedScan, block: Block) -> Findings:
     grid = np.maximum(records.best[0], records.best[0].T)
     grid[np.tril_indices_from(grid, -1)] = -1.0
     return Findings(best_of(records.top, scan.request.top), grid, int(records.untestable[0]))
+
+
+def observe_pair(scan: PackedScan, one: int, other: int) -> Floats:
+    """The record of these two markers, by their order in the scan. It is empty if they have no test."""
+    (one, other), records = sorted((one, other)), observed_records(scan.places, np.zeros_like(scan.places), 1)
+    scan_block(scan, scan.trait[None], Block(one, one + 1, other, other + 1), records)
+    return best_of(records.top, 1)
 
 
 def merge(scan: PackedScan, parts: Iterable[Findings]) -> Findings:
@@ -57,9 +65,10 @@ def resample(scan: PackedScan, null: Null, block: Block, replicates: range) -> F
 def scan_block(scan: PackedScan, outcomes: Floats, block: Block, records: Records) -> None:
     """Update the records with each pair of the block, for each row of `outcomes` as the trait."""
     compared = models(scan.request.test)
+    linkage = linkage_for(scan.marker_map, compared)
     if not scan.binary:
-        scan_means(scan.planes, outcomes, scan.covariates, block, compared, records)
+        scan_means(scan.planes, outcomes, scan.covariates, block, compared, linkage, records, scan.inflation)
     elif scan.covariates.shape[1]:
-        scan_adjusted(scan.planes, outcomes, scan.covariates, block, compared, records)
+        scan_adjusted(scan.planes, outcomes, scan.covariates, block, compared, linkage, records)
     else:
-        scan_tables(scan.planes, outcomes, block, compared, records)
+        scan_tables(scan.planes, outcomes, block, compared, linkage, records)

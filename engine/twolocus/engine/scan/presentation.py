@@ -5,12 +5,13 @@ from itertools import groupby
 
 import numpy as np
 
-from twolocus.engine.reports.phrases import adjustment_of, resampling_of, status_of
+from twolocus.engine.reports.phrases import adjustment_of, joined, resampling_of, status_of
 from twolocus.engine.reports.presentation import Chart, Options, Presentation, Sheet
 from twolocus.engine.reports.style import COLOURS, WIDTH, Canvas, short
 from twolocus.engine.scan.result import PairScanResult
 
 MOST_TICKS = 30
+PLACES = {"chromosome": "Chr.", "position": "Position", "centimorgans": "cM"}
 TESTED = {
     "interaction": "the saturated model with both loci as factors",
     "additive_by_additive": "both loci as factors, with and without the product of their allele counts",
@@ -23,15 +24,19 @@ def present(result: PairScanResult, options: Options) -> Presentation:
         "pairs": Sheet(
             "The best pairs.",
             result.pairs,
-            "a b statistic df p_value_asymptotic p_value_adjusted sample_size smallest_cell association_correlation",
+            "a b p_value_adjusted p_value_unadjusted verdict statistic df sample_size smallest_cell "
+            "association_correlation chromosome_a position_a centimorgans_a chromosome_b position_b centimorgans_b",
             a="Marker A",
             b="Marker B",
-            p_value_asymptotic="Asymptotic p",
+            p_value_unadjusted="Unadjusted p",
             p_value_adjusted="Adjusted p",
+            **{
+                f"{field}_{role}": f"{word} {role.upper()}" for field, word in PLACES.items() for role in "ab"
+            },
             association_correlation="Correlation of the loci",
         ),
         "thresholds": Sheet(
-            "The asymptotic p-value that a pair must be below.",
+            "The unadjusted p-value that a pair must be below.",
             result.thresholds,
             "alpha p_value_asymptotic",
             alpha="Family-wise error rate",
@@ -63,6 +68,14 @@ def _methods(result: PairScanResult, options: Options) -> str:
         f"Family-wise p-values came from the smallest p-value in scans of resampled traits{kept}{within}",
         "The p-values were not adjusted for the number of pairs",
     )
+    allowed = result.relatives.in_words() if result.relatives else []
+    for markers, what in (
+        (result.modified_markers, "effects of {} that change with the covariates"),
+        (result.variance_markers, "variances that differ by {}"),
+    ):
+        allowed += [what.format(joined(markers))] if markers else []
+    allowed += ["one untyped variant between near or associated markers"] * (result.test != "overall")
+    resampling = f"The p-values allowed for {joined(allowed)}. " * bool(allowed) + resampling
     return (
         f"{status_of(options)}{result.pair_count:,} pairs of {result.marker_count:,} markers were scanned for {result.trait_name} in "
         f"{result.sample_size:,} samples, by {test} comparing {TESTED[result.test]}{adjustment_of(options)}. Missing calls "

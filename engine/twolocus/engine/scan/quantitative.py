@@ -7,6 +7,7 @@ from twolocus.engine.cholesky import factor, rank
 from twolocus.engine.compiled import inner
 from twolocus.engine.scan.bits import Words
 from twolocus.engine.scan.equations import RANK_TOLERANCE, ComparedModels, assemble
+from twolocus.engine.scan.linked import UNLINKED, Linkage, linked_df
 from twolocus.engine.scan.packed import Block
 from twolocus.engine.scan.records import Records, could_matter, keep
 from twolocus.engine.scan.sums import Margins, Summands, margins, sum_pair, summands
@@ -22,17 +23,20 @@ def scan_means(
     covariates: Floats,
     block: Block,
     models: ComparedModels,
+    linkage: Linkage,
     records: Records,
+    inflation: float,
 ) -> None:
-    """The covariates are centred and uncorrelated, with a variance of 1."""
+    """The covariates are centred and uncorrelated, with a variance of 1. Each F is divided by `inflation`."""
     size, width = covariates.shape
     residuals = outcomes - outcomes.mean(axis=1, keepdims=True)
     residuals -= residuals @ covariates @ covariates.T / size
     data = summands(planes, np.ones(size), covariates, residuals)
     rows = margins(planes, range(block.row_start, block.row_stop), data)
-    matrix, effects = np.empty((width + 9, width + 9)), np.empty((width + 9, len(outcomes)))
+    matrix, effects = np.empty((width + 9, width + 9)), np.empty((2, width + 9, len(outcomes)))
     for tile in block.tiles():
-        _scan_tile(planes, rows, margins(planes, tile, data), data, matrix, effects, models, records)
+        columns = margins(planes, tile, data)
+        _scan_tile(planes, rows, columns, data, matrix, effects, models, linkage, records, inflation)
 
 
 @inner
@@ -44,35 +48,64 @@ def _scan_tile(
     matrix: Floats,
     effects: Floats,
     models: ComparedModels,
+    linkage: Linkage,
     records: Records,
+    inflation: float,
 ) -> None:
-    width = len(data.products)
-    reduced, full = width + models.reduced, width + len(models.basis)
+    plain, beyond, width = effects[0], effects[1], len(data.products)
+    terms = width + models.reduced, width + len(models.basis)
+    linked_terms = width + linkage.models.reduced, width + len(linkage.models.basis)
+    squares, whole_squares = data.squares[1 + width :], data.whole_squares[1 + width :]
     for a in range(rows.first, rows.first + len(rows.sums)):
         for b in range(max(a + 1, columns.first), columns.first + len(columns.sums)):
             sum_pair(planes, a, b, rows, columns, data)
-            assemble(matrix, data.products, data.cells, models.basis)
-            factor(matrix, full, RANK_TOLERANCE * len(data.values))
-            df = rank(matrix, full) - rank(matrix, reduced)
-            residual_df = data.squares[0] - rank(matrix, full)
+            df, residual_df = _fit(matrix, models, data, plain)
             if df == 0 or residual_df == 0:
                 records.untestable[0] += 1
                 continue
-            _orthogonal_effects(matrix, models.basis, data, effects)
-            for outcome in range(effects.shape[1]):
-                gain, left = 0.0, data.squares[1 + width + outcome]
-                for term in range(reduced):
-                    left -= effects[term, outcome] ** 2
-                for term in range(reduced, full):
-                    gain += effects[term, outcome] ** 2
-                left -= gain
-                if left <= EXACT_FIT * data.whole_squares[1 + width + outcome]:
+            examined, left_df, left_residual_df = False, UNLINKED, 0.0
+            for outcome in range(len(squares)):
+                gain, rest = _split(plain, outcome, terms, squares[outcome])
+                if rest <= EXACT_FIT * whole_squares[outcome]:
                     records.untestable[0] += 1
+                    continue
                 # F's p-value is at least that of this χ², as the ratio of their densities shows.
-                elif could_matter(records, outcome, a, b, df, (residual_df + df / 2) * gain / left):
-                    statistic = gain / df / (left / residual_df)
-                    score = f_score(statistic, df, residual_df)
-                    keep(records, outcome, a, b, score, statistic, df, residual_df)
+                if not could_matter(
+                    records, outcome, a, b, df, (residual_df + df / 2) * gain / (rest * inflation)
+                ):
+                    continue
+                if not examined:
+                    examined, left_df = True, linked_df(planes, a, b, linkage)
+                    if left_df > 0:
+                        left_df, left_residual_df = _fit(matrix, linkage.models, data, beyond)
+                statistic = gain / df / (inflation * rest / residual_df)
+                score = f_score(statistic, df, residual_df) if left_df else 0.0
+                if left_df > 0:
+                    gain, rest = _split(beyond, outcome, linked_terms, squares[outcome])
+                    left = gain / left_df / (inflation * rest / left_residual_df)
+                    score = min(score, f_score(left, left_df, left_residual_df))
+                keep(records, outcome, a, b, score, statistic, df, residual_df)
+
+
+@inner
+def _fit(matrix: Floats, models: ComparedModels, data: Summands, effects: Floats) -> tuple[int, float]:
+    """Fills in the effects, and gives the test's d.f. and the residual d.f."""
+    reduced, full = len(data.products) + models.reduced, len(data.products) + len(models.basis)
+    assemble(matrix, data.products, data.cells, models.basis)
+    factor(matrix, full, RANK_TOLERANCE * len(data.values))
+    _orthogonal_effects(matrix, models.basis, data, effects)
+    return rank(matrix, full) - rank(matrix, reduced), data.squares[0] - rank(matrix, full)
+
+
+@inner
+def _split(effects: Floats, outcome: int, terms: tuple[int, int], squares: float) -> tuple[float, float]:
+    """The tested sum of squares and the residual one. `terms` counts those of the reduced and the full model."""
+    gain = 0.0
+    for term in range(terms[0]):
+        squares -= effects[term, outcome] ** 2
+    for term in range(terms[0], terms[1]):
+        gain += effects[term, outcome] ** 2
+    return gain, squares - gain
 
 
 @inner

@@ -1,19 +1,26 @@
 """The request of a pair scan."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
 from twolocus.engine import limits
 from twolocus.engine.data.example import EXAMPLE_ID
-from twolocus.engine.data.request import Recode, Trait, WithConditions, WithCovariates
+from twolocus.engine.data.request import (
+    Recode,
+    ScanTest,
+    Trait,
+    WithConditions,
+    WithCovariates,
+    WithKinship,
+    WithRelatives,
+)
 from twolocus.engine.schema import Alpha, Design, JobRequest, Label, Replicates
 
-ScanTest = Literal["interaction", "additive_by_additive", "overall"]
 Names = Annotated[list[Label], Field(min_length=1, max_length=limits.COLUMNS, fail_fast=True)]
 
 
-class PairScanRequest(JobRequest, WithCovariates, WithConditions):
+class PairScanRequest(JobRequest, WithCovariates, WithConditions, WithRelatives, WithKinship):
     dataset_id: Label
     trait: Trait
     markers: Names | None = None

@@ -7,7 +7,13 @@ from twolocus.engine.interaction.result import LocusAssociation
 from twolocus.engine.reports.phrases import evidence
 from twolocus.engine.reports.result import JobResult
 from twolocus.engine.scan.markers import SkippedMarker
-from twolocus.engine.schema import AnyObject, ReplyModel
+from twolocus.engine.schema import AnyObject, Position, ReplyModel
+
+VERDICTS = {
+    "survives": " The best pair's interaction survives a change of scale.",
+    "scale_dependent": " The best pair's interaction depends on the scale: on some scale its loci may add up.",
+    "no_interaction": " The best pair's own test, which allows more for rare genotypes, does not show an interaction.",
+}
 
 
 class ScannedPair(ReplyModel):
@@ -16,22 +22,30 @@ class ScannedPair(ReplyModel):
     b: str
     chromosome_a: str | None = None
     chromosome_b: str | None = None
+    position_a: Position | None = None
+    position_b: Position | None = None
+    centimorgans_a: float | None = None
+    centimorgans_b: float | None = None
     statistic: float
     """The likelihood ratio for a binary trait, and F for a quantitative one."""
     df: int
     residual_df: int | None = None
     p_value: float
-    """The one to report: `p_value_adjusted`, or without replicates the unadjusted `p_value_asymptotic`."""
+    """The one to report: `p_value_adjusted`, or without replicates `p_value_unadjusted`."""
     p_value_asymptotic: float
-    """Of this pair alone, from χ² or F."""
+    """Of this pair alone, from the plain model's χ² or F."""
     log10_p_value: float
     """Of `p_value_asymptotic`, and exact even where that is too small for a number to hold."""
+    p_value_unadjusted: float | None = None
+    """Of this pair alone, beyond whatever could pass for interaction. Pairs, thresholds and the grid go by this."""
     p_value_adjusted: float | None = None
     """The chance that a scan without the tested effect finds any pair as good."""
     p_value_standard_error: float | None = None
     """Of `p_value_adjusted`, from the number of replicates."""
     significant: bool | None = None
     """Whether `p_value_adjusted` is within alpha."""
+    verdict: str | None = None
+    """That of its follow-up test, for the leading pairs."""
     sample_size: int
     """The samples that are called at both markers."""
     occupied_cells: int
@@ -45,7 +59,7 @@ class ScannedPair(ReplyModel):
 class ScanThreshold(ReplyModel):
     alpha: float
     p_value_asymptotic: float
-    """A pair below this is significant at this family-wise error rate."""
+    """A pair whose `p_value_unadjusted` is below this is significant at this family-wise error rate."""
     log10_p_value: float
 
 
@@ -61,7 +75,7 @@ class MarkerBin(ReplyModel):
 
 
 class GridCell(ReplyModel):
-    """The smallest asymptotic p-value among the pairs of two bins."""
+    """The smallest `p_value_unadjusted` among the pairs of two bins."""
 
     bin_a: int
     bin_b: int
@@ -80,11 +94,15 @@ class PairScanResult(SampleAccount, JobResult):
     untestable_pair_count: int
     """Those of the pairs whose occupied cells leave the test no d.f., or that fit the trait exactly."""
     pairs: list[ScannedPair]
-    """The best, by rising asymptotic p-value."""
+    """The best, by rising `p_value_unadjusted`."""
     replicates: int
     thresholds: list[ScanThreshold]
     main_effect_markers: list[str]
     """Those whose single-locus effects the replicates keep, strongest first."""
+    modified_markers: list[str] | None = None
+    """Those whose effects change with the covariates, which the scan allows for."""
+    variance_markers: list[str] | None = None
+    """Those that change the trait's variance, which the scan allows for."""
     loci: list[LocusEcho]
     """How each marker of `pairs` was read."""
     skipped_markers: list[SkippedMarker]
@@ -96,6 +114,9 @@ class PairScanResult(SampleAccount, JobResult):
         unread = [marker.name for marker in self.skipped_markers if marker.reason == "unreadable"]
         return (
             self._best_pair()
+            + VERDICTS.get(
+                self.pairs[0].verdict or "" if self.pairs and self.pairs[0].significant else "", ""
+            )
             + f" Not scanned, as they could not be read as markers: {examples(unread)}." * bool(unread)
         )
 
@@ -105,12 +126,12 @@ class PairScanResult(SampleAccount, JobResult):
         best, tested = self.pairs[0], self.pair_count - self.untestable_pair_count
         among = f"best of {tested:,} tested pairs" if tested > 1 else "only tested pair"
         sought = "any effect, of one locus or both" if self.test == "overall" else "interaction"
-        opening = f"In a scan for {sought}, the {among} is {best.a} with {best.b} (asymptotic {evidence(best.p_value_asymptotic)}"
+        opening = f"In a scan for {sought}, the {among} is {best.a} with {best.b} ("
         if best.p_value_adjusted is None:
-            return f"{opening}, not adjusted for the number of pairs)."
+            return f"{opening}{evidence(best.p_value)}, not adjusted for the number of pairs)."
         count = sum(bool(pair.significant) for pair in self.pairs)
         verdict = {0: "No pair is", 1: "It alone is"}.get(count, f"{count:,} pairs are")
         if count == len(self.pairs) < tested:
             verdict = "Every listed pair, and perhaps more, is"
         level = f"significant at a family-wise error rate of {self.options['alpha']:g}"
-        return f"{opening}, adjusted {evidence(best.p_value_adjusted)}). {verdict} {level}."
+        return f"{opening}{evidence(best.p_value_adjusted)}, adjusted for the number of pairs). {verdict} {level}."

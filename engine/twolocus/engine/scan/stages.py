@@ -1,4 +1,4 @@
-"""A scan from end to end: every pair for the observed trait, and then for each replicate."""
+"""A scan from end to end: every pair for the observed trait, then for each replicate, and last the leading pairs' verdicts."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,75 +7,137 @@ from functools import reduce
 import numpy as np
 
 from twolocus.engine.analysis import Analysis
-from twolocus.engine.arrays import Floats
+from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.data.dataset import Columns, Dataset
+from twolocus.engine.data.kinship import kinship_bytes, reading_seconds
 from twolocus.engine.data.request import UploadOptions
 from twolocus.engine.data.table import Column, Table
-from twolocus.engine.scan.description import describe
-from twolocus.engine.scan.effort import divide
+from twolocus.engine.scan.description import describe, plain_figures
+from twolocus.engine.scan.effort import ScanEffort, divide
 from twolocus.engine.scan.loading import Groundwork, Reading, load_scan
 from twolocus.engine.scan.null import Null, fit_null
 from twolocus.engine.scan.packed import Block, PackedScan
-from twolocus.engine.scan.passes import Findings, merge, observe, resample
+from twolocus.engine.scan.passes import Findings, merge, observe, observe_pair, resample
 from twolocus.engine.scan.presentation import present
+from twolocus.engine.scan.records import EARLIER, LATER
 from twolocus.engine.scan.request import EXAMPLE, PairScanRequest
-from twolocus.engine.scan.result import PairScanResult
-from twolocus.engine.stages import Chunk, Stage
-
-LONGEST_LOADING_SECONDS = 1
+from twolocus.engine.scan.result import PairScanResult, ScannedPair
+from twolocus.engine.scan.verdicts import MOST_VERDICTS, is_leading, verdict_on
+from twolocus.engine.stages import LONGEST_LOADING_SECONDS, NO_CHUNKS, Chunk, Schedule, Stage
 
 
 def deferred_bytes(request: PairScanRequest, dataset: Columns | None) -> int:
     work = Groundwork.of(request, dataset)
     markers, samples = len(work.choice.one | work.choice.other), len(work.measured.values)
-    seconds = markers * (1.5e-4 + 2e-8 * samples)
+    of_kinship = reading_seconds(len(work.dataset.names), samples) * request.kinship
     size = markers * (40 + samples * 3 // 8) + 8 * samples * (2 + len(work.covariates))
-    return size if seconds > LONGEST_LOADING_SECONDS else 0
+    if markers * (1.5e-4 + 2e-8 * samples) + of_kinship <= LONGEST_LOADING_SECONDS:
+        return 0
+    return size + kinship_bytes(samples) * bool(of_kinship)
 
 
 def prepare(request: PairScanRequest, dataset: Columns | None) -> Stage:
-    scan, reading = load_scan(request, Groundwork.of(request, dataset))
-    return ScanObserved(*divide(scan, 1), scan, reading)
+    return FitNull(NO_CHUNKS, *load_scan(request, Groundwork.of(request, dataset)))
+
+
+@dataclass(frozen=True)
+class FitNull(Stage):
+    scan: PackedScan
+    reading: Reading
+
+    @property
+    def combining_seconds(self) -> float:
+        return 3e-8 * len(self.scan.planes) * len(self.scan.trait)
+
+    def combine(self, parts: Iterator[None]) -> Stage:
+        null, guarded = fit_null(self.scan, self.reading.relatedness, self.reading.units)
+        search = Search(guarded, None if guarded is self.scan else self.scan, self.reading, null)
+        return ScanObserved(*divide(guarded, 1), search)
+
+
+@dataclass(frozen=True)
+class Search:
+    scan: PackedScan
+    """The one that is run."""
+    plain: PackedScan | None
+    """What the request asked for, if the null model has changed that."""
+    reading: Reading
+    null: Null
+
+    def examine(self, findings: Findings, scores: Floats | None = None) -> Stage:
+        plain = self.plain or self.scan
+        result, effort = describe(plain, self.reading, findings, self.null, scores), ScanEffort.of(plain)
+        order = np.zeros(len(self.reading.loci), np.int64)
+        order[plain.places] = np.arange(len(plain.places))
+        markers = order[findings.top[:, [EARLIER, LATER]].astype(np.int64)]
+        count = len(markers) if self.plain else min(len(markers), MOST_VERDICTS)
+        schedule = Schedule.of(effort.outcome_seconds, points=count) if count else NO_CHUNKS
+        return ExaminePairs(schedule, plain, self.reading, result, markers, refit=self.plain is not None)
 
 
 @dataclass(frozen=True)
 class ScanObserved(Stage):
     blocks: list[Block]
-    scan: PackedScan
-    reading: Reading
+    search: Search
 
     def run(self, chunk: Chunk) -> Findings:
-        return merge(self.scan, (observe(self.scan, self.blocks[point]) for point in chunk.points))
+        scan = self.search.scan
+        return merge(scan, (observe(scan, self.blocks[point]) for point in chunk.points))
 
-    def combine(self, parts: Iterator[Findings]) -> Stage | PairScanResult:
-        scan, findings = self.scan, merge(self.scan, parts)
-        if not scan.request.replicates:
-            return describe(scan, self.reading, findings)
-        return ScanReplicates(
-            *divide(scan, scan.request.replicates), scan, self.reading, findings, fit_null(scan)
+    def combine(self, parts: Iterator[Findings]) -> Stage:
+        scan = self.search.scan
+        findings, replicates = merge(scan, parts), scan.request.replicates
+        return (
+            ScanReplicates(*divide(scan, replicates), self.search, findings)
+            if replicates
+            else self.search.examine(findings)
         )
 
 
 @dataclass(frozen=True)
 class ScanReplicates(Stage):
     blocks: list[Block]
-    scan: PackedScan
-    reading: Reading
+    search: Search
     findings: Findings
-    null: Null
 
     def run(self, chunk: Chunk) -> Floats:
         """Each replicate's best score in the chunk's blocks."""
+        scan, null = self.search.scan, self.search.null
         return reduce(
-            np.maximum,
-            (resample(self.scan, self.null, self.blocks[point], chunk.replicates) for point in chunk.points),
+            np.maximum, (resample(scan, null, self.blocks[point], chunk.replicates) for point in chunk.points)
         )
 
-    def combine(self, parts: Iterator[Floats]) -> PairScanResult:
+    def combine(self, parts: Iterator[Floats]) -> Stage:
         best = np.zeros(self.schedule.replicates)
         for chunk, scores in zip(self.schedule, parts, strict=True):
             best[chunk.replicates] = np.maximum(best[chunk.replicates], scores)
-        return describe(self.scan, self.reading, self.findings, self.null, best)
+        return self.search.examine(self.findings, best)
+
+
+@dataclass(frozen=True)
+class ExaminePairs(Stage):
+    """The points are the best pairs. The leading ones get a verdict and, with `refit`, all get the plain statistic."""
+
+    scan: PackedScan
+    reading: Reading
+    result: PairScanResult
+    markers: Ints
+    refit: bool
+
+    def run(self, chunk: Chunk) -> list[ScannedPair]:
+        pairs = []
+        for rank in chunk.points:
+            pair, markers = self.result.pairs[rank].model_copy(), self.markers[rank].tolist()
+            for record in observe_pair(self.scan, *markers).tolist() if self.refit else ():
+                pair = pair.model_copy(update=plain_figures(record))
+            if is_leading(rank, pair):
+                pair.verdict = verdict_on(self.scan, self.reading, pair, markers)
+            pairs.append(pair)
+        return pairs
+
+    def combine(self, parts: Iterator[list[ScannedPair]]) -> PairScanResult:
+        examined = self.schedule.add_up(parts)
+        return self.result.model_copy(update={"pairs": examined + self.result.pairs[len(examined) :]})
 
 
 def _warm_up() -> None:

@@ -1,13 +1,12 @@
 """Drawing data sets from a model. Data set i depends on the seed and on i alone."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from numpy.random import Generator
 
-from twolocus.engine.arrays import Flags, Floats, Ints
+from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.errors import InputError
 from twolocus.engine.models.model import Model
 from twolocus.engine.models.population import Population
@@ -125,11 +124,3 @@ def _block_generators(seed: int, datasets: range) -> list[Generator]:
 def _within_blocks(rows: Floats, datasets: range) -> Floats:
     """Blocks are always drawn whole, so that where a chunk begins or ends changes no data set."""
     return rows[datasets.start % BLOCK :][: len(datasets)]
-
-
-def by_occupancy(sizes: Floats) -> Iterator[tuple[Flags, Flags]]:
-    """Each pattern of occupied cells, with the data sets that have it."""
-    patterns = (sizes > 0) @ (1 << np.arange(9))
-    for pattern in np.unique(patterns):
-        members = patterns == pattern
-        yield sizes[members.argmax()] > 0, members

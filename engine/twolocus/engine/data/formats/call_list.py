@@ -11,7 +11,7 @@ from twolocus.engine.data.alleles import split_alleles
 from twolocus.engine.data.calls import is_no_call
 from twolocus.engine.data.codings import STATUS
 from twolocus.engine.data.formats.grid import Grid
-from twolocus.engine.data.formats.marker_rows import CHROMOSOME_NAMES, MARKER_NAMES
+from twolocus.engine.data.formats.marker_rows import CHROMOSOME_NAMES, MARKER_NAMES, POSITION_NAMES
 from twolocus.engine.data.ids import ID_NAMES, NO_ID
 from twolocus.engine.data.labels import comparable, missing_labels
 from twolocus.engine.data.pairing import paired
@@ -71,11 +71,17 @@ def pivoted(table: Table, options: UploadOptions) -> Table | None:
 
     labels, cells, conflicts = _calls_by_sample(call, rows, sample_of, marker_of)
     grid = Grid(table.file, pa.array(labels), cells, first_rows, first_rows)
-    names, chromosomes = markers.at(rows[marker_rows]).texts(), find(*CHROMOSOME_NAMES)
-    places = chromosomes.at(rows[marker_rows]).texts() if chromosomes else [None for _ in names]
-    columns = [replace(grid.column(n, name), chromosome=places[n] or None) for n, name in enumerate(names)]
+    names = markers.at(rows[marker_rows]).texts()
+    chromosomes, positions = (
+        found.at(rows[marker_rows]).texts() if found else [""] * len(names)
+        for found in (find(*CHROMOSOME_NAMES), find(*POSITION_NAMES))
+    )
+    columns = [
+        replace(grid.column(n, name), chromosome=chromosomes[n] or None).placed(positions[n])
+        for n, name in enumerate(names)
+    ]
     of_calls = re.compile(
-        rf"allele[12].*|{'|'.join([plain(markers.name), plain(call.name), *CHROMOSOME_NAMES])}"
+        rf"allele[12].*|{'|'.join([plain(markers.name), plain(call.name), *CHROMOSOME_NAMES, *POSITION_NAMES])}"
     )
     others = [column for column in table.columns if not of_calls.fullmatch(plain(column.name))]
     kept = [each for column in others if (each := _of_samples(column, rows, sample_of))]

@@ -104,7 +104,7 @@ def read_marker_rows(
             column = replace(column, genotypes=("0", "1", "2"), alleles=(others[row], counted[row]))
         elif references and others:
             column = _by_index(column, [references[row], *others[row].split(",")], marked=bool(marked))
-        columns.append(column)
+        columns.append(column.placed(positions[row] if positions else None))
     kind = "plink_traw" if counted else "hapmap" if "strand" in roles else "marker_rows"
     return Table(grid.file, kind, columns, id_column="id", notes=layout.notes)
 

@@ -39,10 +39,15 @@ FIELDS = {6: "CHROM ID CM POS ALT REF", 5: "CHROM ID POS ALT REF", 4: "CHROM ID 
 class Variant:
     name: str
     chromosome: str
+    position: str
+    centimorgans: str
     alleles: list[str]
-    excluded: bool
-    """PLINK leaves out a variant whose position is negative."""
     failed: bool
+
+    @property
+    def excluded(self) -> bool:
+        """PLINK leaves out a variant whose position is negative."""
+        return self.position.startswith("-")
 
 
 def read_set(
@@ -63,7 +68,9 @@ def read_set(
         table, markers = _family_table(grid), _ped_markers(grid, variants)
     failed = [variant.name for variant in variants if variant.failed and not keep_failed]
     table.columns.extend(
-        column.blanking(bool) if variant.failed and not keep_failed else column
+        (column.blanking(bool) if variant.failed and not keep_failed else column).placed(
+            variant.position, variant.centimorgans
+        )
         for column, variant in zip(markers, variants, strict=True)
         if not variant.excluded
     )
@@ -149,18 +156,25 @@ def _read_variants(file: UploadedFile) -> list[Variant]:
     }
     if lacking := {"CHROM", "ID", "POS", *("REF", "ALT") * (file.suffix != ".map")} - fields.keys():
         raise InputError(f"The header lacks {min(lacking)}.", file=file.name)
+    # PLINK writes 0 throughout where it has no genetic map.
+    if not any(text.strip("0.") for text in fields.get("CM", [])):
+        fields.pop("CM", None)
     columns = (
-        fields.get(name, ["."] * len(grid.cells)) for name in ("CHROM", "ID", "POS", "REF", "ALT", "FILTER")
+        fields.get(name, ["."] * len(grid.cells))
+        for name in ("CHROM", "ID", "POS", "CM", "REF", "ALT", "FILTER")
     )
     return [
         Variant(
             marker_name(identifier, chromosome, position),
             chromosome,
+            position,
+            genetic,
             [reference, *(others.split(",") if by_tabs else [others])],
-            position.startswith("-"),
             not passes(filters),
         )
-        for chromosome, identifier, position, reference, others, filters in zip(*columns, strict=True)
+        for chromosome, identifier, position, genetic, reference, others, filters in zip(
+            *columns, strict=True
+        )
     ]
 
 

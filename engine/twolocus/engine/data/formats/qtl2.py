@@ -4,6 +4,7 @@ import json
 import ntpath
 import re
 from collections import Counter
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import PureWindowsPath
 from typing import Annotated
@@ -71,14 +72,18 @@ def read_cross(
             raise InputError(message, file=control_file.name)
         return [_read_table(file, control, transposed) for file in found]
 
-    maps = tables(control.gmap, control.gmap_transposed) or tables(control.pmap, control.pmap_transposed)
+    genetic, physical = tables(control.gmap, control.gmap_transposed), []
+    # Beside a genetic map, the physical one may be left out of the upload.
+    with suppress(InputError) if genetic else nullcontext():
+        physical = tables(control.pmap, control.pmap_transposed)
+    maps = genetic or physical
     chromosome_of = {
-        marker.casefold(): "X" if chromosome in _listed(control.x_chr) else chromosome
-        for table in maps
-        for marker, chromosome in zip(*(column.texts() for column in table.columns[:2]), strict=True)
+        marker: "X" if chromosome in _listed(control.x_chr) else chromosome
+        for marker, chromosome in _by_marker(maps, 1).items()
     }
+    places = _by_marker(physical, 2), _by_marker(genetic, 2)
     genotypes = [
-        _with_markers(table, control, chromosome_of)
+        _placed(_with_markers(table, control, chromosome_of), *places)
         for table in tables(control.geno, control.geno_transposed)
     ]
     if maps and not any(column.chromosome for table in genotypes for column in table.columns):
@@ -92,6 +97,23 @@ def read_cross(
         for f in files
         if f != control_file and not re.search(rf"(?<![\w.-]){re.escape(f.name.casefold())}", mentioned)
     ]
+
+
+def _by_marker(maps: list[Table], field: int) -> dict[str, str]:
+    return {
+        marker.casefold(): value
+        for table in maps
+        for column in table.columns[field:][:1]
+        for marker, value in zip(table.columns[0].texts(), column.texts(), strict=True)
+    }
+
+
+def _placed(table: Table, megabases: dict[str, str], centimorgans: dict[str, str]) -> Table:
+    def placed(marker: Column) -> Column:
+        name = marker.name.casefold()
+        return marker.placed(f"{megabases.get(name)}e6", centimorgans.get(name))
+
+    return replace(table, columns=[table.columns[0], *map(placed, table.columns[1:])])
 
 
 def _find(name: str, files: list[UploadedFile], control_file: UploadedFile) -> UploadedFile:
@@ -159,7 +181,11 @@ def _with_markers(table: Table, control: Control, chromosome_of: dict[str, str])
         for label, code, count in zip(column.labels, codes, np.bincount(column.codes).tolist(), strict=True):
             undeclared[label] += count * bool(label and not code)
             declared += count * bool(code)
-        column = replace(column, chromosome=chromosome_of.get(column.name.casefold()))
+        column = replace(
+            column,
+            chromosome=chromosome_of.get(column.name.casefold()),
+            biparental=control.crosstype in {"f2", "bc", *INBRED_CROSSES},
+        )
         _refuse_impossible(column, codes, table, control)
         markers.append(_marker(column, codes, control))
     strays = [label for label, count in undeclared.most_common() if count]

@@ -9,7 +9,7 @@ from twolocus.engine.data.formats.grid import Grid
 from twolocus.engine.data.formats.layout import TableLayout, comment_rows
 from twolocus.engine.data.ids import ID_NAMES
 from twolocus.engine.data.labels import read_numbers
-from twolocus.engine.data.table import Table, plain
+from twolocus.engine.data.table import Column, Table, plain
 
 CHROMOSOME = re.compile(r"(chr|lg)?[ ._]?([a-z]?\d{1,3}[a-z]?|[xyzwm]|mt|un|[ivx]+)", re.IGNORECASE)
 MOST_CODES = 10
@@ -54,8 +54,14 @@ def read_cross(layout: TableLayout) -> Table | None:
         return None
 
     table = replace(layout, body=body.rows(slice(map_rows, None))).table("rqtl_csv")
-    chromosome_of = {layout.names[index]: name for index, name in zip(markers, chromosomes, strict=True)}
-    return replace(table, columns=[replace(c, chromosome=chromosome_of.get(c.name)) for c in table.columns])
+    places = body.texts(body.cells[1, markers]) if map_rows == 2 else [""] * len(markers)
+    mapped = {layout.names[index]: place for index, *place in zip(markers, chromosomes, places, strict=True)}
+
+    def on_map(column: Column) -> Column:
+        chromosome, place = mapped[column.name]
+        return replace(column, chromosome=chromosome, biparental=True).placed(centimorgans=place)
+
+    return replace(table, columns=[on_map(c) if c.name in mapped else c for c in table.columns])
 
 
 def read_rotated_phenotypes(grid: Grid, cross: Table) -> Table | None:

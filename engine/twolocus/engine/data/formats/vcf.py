@@ -101,7 +101,7 @@ def _variant_column(variant: Any, samples: int, keep_failed: bool, dropped: Coun
     column = called_column(name, calls, [variant.REF, *(variant.ALT or ["."])], variant.CHROM)
     blank = np.array([not label for label in column.labels])[column.codes]
     dropped["that are partial or not diploid"] += int((blank & (calls >= 0).any(axis=1)).sum())
-    return column
+    return column.placed(str(variant.POS))
 
 
 def _failures(variant: Any, calls: Codes) -> Iterator[tuple[str, Flags]]:

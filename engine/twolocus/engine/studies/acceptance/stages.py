@@ -11,6 +11,7 @@ from scipy import special
 from twolocus.engine import limits
 from twolocus.engine.analysis import Analysis
 from twolocus.engine.arrays import Floats
+from twolocus.engine.cells import by_occupancy
 from twolocus.engine.data.dataset import Columns
 from twolocus.engine.errors import InputError
 from twolocus.engine.models.mechanisms import AllelicModel, PenetranceModel, model_named
@@ -29,7 +30,7 @@ from twolocus.engine.studies.acceptance.result import (
     ModelAcceptance,
     SweptValue,
 )
-from twolocus.engine.studies.sampling import Sampling, by_occupancy
+from twolocus.engine.studies.sampling import Sampling
 from twolocus.engine.studies.shares import proportion, study_schedule
 
 ACCEPTED, RANKED_FIRST, UNTESTED = range(3)

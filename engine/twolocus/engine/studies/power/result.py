@@ -26,7 +26,7 @@ class PowerCurve(ReplyModel):
     alpha: float
     df: int
     sample_size_for_target: int | None = None
-    """The smallest whose analytic power reaches the target, on the grid or off it. Absent if none does."""
+    """What `POST /v1/power` gives for the target, on the grid or off it. Absent if none does."""
     sample_size_for_target_simulated: int | None = None
     """Interpolated between the two simulated points on either side of the target, if there are such."""
     points: list[PowerPoint]
@@ -73,13 +73,7 @@ class PowerScanResult(JobResult):
                 (len(others) - len(already), f"does not reach {target} with the sample sizes tried")
             )
         total = len(self.curves)
-        finding = (
-            f"The {test} "
-            + "; it ".join(
-                words + f" (in {count} of {total} settings)" * (count < total) for count, words in outcomes
-            )
-            + "."
+        phrases = (
+            words + f" (in {count} of {total} settings)" * (count < total) for count, words in outcomes
         )
-        if any(point.sparse for curve in self.curves for point in curve.points):
-            finding += " At the points marked sparse some genotypes are rare, and a real analysis may have far less power."
-        return finding
+        return f"The {test} {'; it '.join(phrases)}."

@@ -13,17 +13,17 @@ from twolocus.engine import limits, spans
 from twolocus.engine.analysis import Analysis
 from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.binomial import BinomialRows, oversampling_of
+from twolocus.engine.cells import by_occupancy
 from twolocus.engine.data.dataset import Columns
 from twolocus.engine.errors import InputError
-from twolocus.engine.models.planned_test import PlannedTest
+from twolocus.engine.models.planned_test import FEWEST_EXPECTED, PlannedTest
 from twolocus.engine.models.population import PopulationSpec
-from twolocus.engine.models.power import FEWEST_EXPECTED
 from twolocus.engine.schema import ResultNote
 from twolocus.engine.stages import NO_CHUNKS, Chunk, Stage
 from twolocus.engine.studies.power.presentation import present
 from twolocus.engine.studies.power.request import EXAMPLE, PowerScanRequest
 from twolocus.engine.studies.power.result import PowerCurve, PowerPoint, PowerScanResult
-from twolocus.engine.studies.sampling import Sampling, by_occupancy
+from twolocus.engine.studies.sampling import Sampling
 from twolocus.engine.studies.shares import proportion, study_schedule
 
 
@@ -78,7 +78,7 @@ def prepare(request: PowerScanRequest, _: Columns | None) -> Stage:
     schedule = NO_CHUNKS
     if request.mode != "analytic":
         schedule = study_schedule(
-            len(settings) * len(sizes), request.dataset_count, 1e-4 if study.model.link else 5e-6, 2e-3
+            len(settings) * len(sizes), request.dataset_count, 1e-4 if study.model.link else 2e-5, 2e-3
         )
     return TraceCurves(
         schedule, request, settings, sizes, request.model.assumptions(study.model, study.population)
@@ -93,6 +93,14 @@ class TraceCurves(Stage):
     settings: list[Setting]
     sample_sizes: list[int]
     notes: list[ResultNote]
+
+    @property
+    def combining_seconds(self) -> float:
+        return (
+            0.3
+            * len(self.request.alphas)
+            * sum(setting.study.model.link is None for setting in self.settings)
+        )
 
     def run(self, chunk: Chunk) -> list[Ints]:
         """The rejections at each alpha, and then the data sets with no test."""
@@ -133,7 +141,7 @@ class TraceCurves(Stage):
         points = [
             PowerPoint(
                 sample_size=size,
-                power_analytic=study.power(size, alpha) if analytic else None,
+                power_analytic=study.analytic_power(size, alpha) if analytic else None,
                 untested_count=None if rejections is None else round(rejections[index, 1]),
                 sparse=study.fewest_expected(size) < FEWEST_EXPECTED,
                 **(
@@ -180,45 +188,24 @@ def _crossing(points: list[PowerPoint], target: float) -> int | None:
 
 
 def simulated_p_values(study: PlannedTest, sample_size: int, datasets: range, seed: int = 0) -> Floats:
-    """Asymptotic p-values, with d.f. from each data set's occupied cells; NaN where that leaves none."""
+    """With d.f. from each data set's occupied cells; NaN where that leaves none. A binary trait's are asymptotic."""
     cases = study.case_fraction and min(max(round(study.case_fraction * sample_size), 1), sample_size - 1)
     sampling = Sampling(study.model, study.population, sample_size, None if cases is None else int(cases))
-    if study.model.link:
-        values, sizes = sampling.counts(seed, datasets)
-    else:
-        sizes, values, squares = sampling.normal_summaries(seed, datasets).swapaxes(0, 1)
-    overall = study.population.mean(study.model.means)
+    overall, occurs = study.population.mean(study.model.means), sampling.frequencies > 0
+    if not study.model.link:
+        sizes, means, squares = sampling.normal_summaries(seed, datasets).swapaxes(0, 1)[..., occurs]
+        return study.default_p_values(sizes, means - overall, squares)
+    affected, sizes = sampling.counts(seed, datasets)
     oversampling = oversampling_of(cases / sample_size, overall) if cases else 1.0
-
     p_values = np.full(len(datasets), np.nan)
     for occupied, members in by_occupancy(sizes):
-        reduced, full = (spans.span(basis[occupied[sampling.frequencies > 0]]) for basis in study.bases)
-        df, residual_df = full.shape[1] - reduced.shape[1], sample_size - full.shape[1]
-        if df == 0:
-            continue
-        found, weights = values[members][:, occupied], sizes[members][:, occupied]
-        if study.model.link:
-            tables = (
-                BinomialRows.of_table(y, n, study.link, oversampling)
-                for y, n in zip(found, weights, strict=True)
-            )
+        reduced, full = (spans.span(basis[occupied[occurs]]) for basis in study.bases)
+        if df := full.shape[1] - reduced.shape[1]:
+            counts = zip(affected[members][:, occupied], sizes[members][:, occupied], strict=True)
+            tables = (BinomialRows.of_table(y, n, study.link, oversampling) for y, n in counts)
             ratios = [table.fit(reduced).deviance - table.fit(full).deviance for table in tables]
             p_values[members] = special.chdtrc(df, np.maximum(ratios, 0))
-        else:
-            centred = found - overall
-            under_null, left = (_lack_of_fit(basis, weights, centred) for basis in (reduced, full))
-            variance = (left + squares[members].sum(axis=1)) / residual_df
-            p_values[members] = special.fdtrc(
-                df, residual_df, np.maximum(under_null - left, 0) / df / variance
-            )
     return p_values
-
-
-def _lack_of_fit(basis: Floats, weights: Floats, means: Floats) -> Floats:
-    """The weighted sum of squares that the basis leaves, for each row."""
-    information = np.einsum("ci,rc,cj->rij", basis, weights, basis)
-    coefficients = np.linalg.solve(information, ((weights * means) @ basis)[..., None])[..., 0]
-    return np.asarray((weights * (means - coefficients @ basis.T) ** 2).sum(axis=1))
 
 
 power_scan = Analysis(

@@ -1,0 +1,180 @@
+"""How samples are related, as a dataset's markers show it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import svds
+
+from twolocus.engine import limits
+from twolocus.engine.arrays import Flags, Ints
+from twolocus.engine.data.dataset import Columns
+from twolocus.engine.data.loci import LocusEcho, code_locus, map_place
+from twolocus.engine.data.request import Locus, WithKinship
+from twolocus.engine.data.sex import named_linkage
+from twolocus.engine.data.sources import DatasetSource
+from twolocus.engine.data.variable import Variable
+from twolocus.engine.errors import InputError
+from twolocus.engine.mixed import Blocks, Likeness, members_by_size
+from twolocus.engine.stages import LONGEST_LOADING_SECONDS, require_time
+
+FEWEST_MARKERS, MOST_MARKERS = 400, 3000
+MOST_CALLS = 100_000_000
+RAREST_ALLELE, LEAST_CALLED = 0.05, 0.8
+
+NEGLIGIBLE_KINSHIP = 0.02
+"""A sample's squared relationships with the others add up to about the most by which they can inflate a χ²."""
+
+LARGEST_BLOCK = 2000
+"""Up to this many samples make one block. More are parted into clans of relatives, once ancestry is taken out."""
+
+ANCESTRY_AXES = 10
+CLOSEST_RELATIVES = 10
+RELATIVE = 0.1
+
+Request = TypeVar("Request", bound=WithKinship)
+Scores = NDArray[np.float32]
+"""Markers by samples: standardised allele counts, and 0 where there is no call."""
+
+
+def reading_seconds(columns: int, samples: int) -> float:
+    """Of `marker_scores` and `likenesses`, unless clans have to be found."""
+    if columns < FEWEST_MARKERS:
+        return 0.0
+    return columns * (2e-5 + 5e-9 * samples) + 2e-10 * min(samples, LARGEST_BLOCK) ** 3
+
+
+def kinship_bytes(samples: int) -> int:
+    return 8 * samples * (samples if samples <= LARGEST_BLOCK else 10 * ANCESTRY_AXES)
+
+
+def deferred_for_kinship(
+    prepare: Callable[[Request, Columns | None], object], request: Request, dataset: Columns | None
+) -> int:
+    """An analysis's `deferred_bytes`. If kinship could take long, whatever else can be refused is refused first."""
+    if not (dataset and request.kinship):
+        return 0
+    samples = len(dataset.samples.duplicated)
+    if reading_seconds(len(dataset.names), samples) <= LONGEST_LOADING_SECONDS:
+        return 0
+    prepare(request.model_copy(update={"kinship": False}), dataset)
+    return kinship_bytes(samples)
+
+
+def marker_scores(source: DatasetSource, used: Flags, tested: Sequence[LocusEcho] = ()) -> Scores | None:
+    """Of common autosomal markers from all over the dataset, if there are enough.
+
+    A marker that is linked to a tested locus would take up that locus's own effect. So their chromosomes are
+    left out or, if that leaves too few, only the markers near them.
+    """
+    if len(source.names) < FEWEST_MARKERS:
+        return None
+    wanted = max(min(MOST_MARKERS, MOST_CALLS // int(used.sum())), 2 * FEWEST_MARKERS)
+    scores, apart = np.empty((wanted, used.sum()), np.float32), list[bool]()
+    rows, chromosomes = np.flatnonzero(used), {locus.chromosome for locus in tested} - {None}
+    for variable, copies in _markers(source, wanted):
+        column, calls = variable.column, copies[rows]
+        linked = [locus for locus in tested if locus.chromosome == column.chromosome]
+        if any(
+            locus.name == column.name or abs(map_place(locus) - map_place(column)) <= 1 for locus in linked
+        ):
+            continue
+        counts = np.bincount(calls + 1, minlength=4)[1:]
+        mean = counts @ np.arange(3) / max(counts.sum(), 1)
+        sd = np.sqrt(counts @ (np.arange(3) - mean) ** 2 / len(calls))
+        if sd and abs(mean - 1) <= 1 - 2 * RAREST_ALLELE and counts.sum() >= LEAST_CALLED * len(calls):
+            np.append((np.arange(3) - mean) / sd, 0).astype(np.float32).take(calls, out=scores[len(apart)])
+            apart.append(column.chromosome not in chromosomes)
+    if sum(apart) >= FEWEST_MARKERS:
+        return scores[: len(apart)][apart]
+    return scores[: len(apart)] if len(apart) >= FEWEST_MARKERS else None
+
+
+def _markers(source: DatasetSource, wanted: int) -> Iterator[tuple[Variable, NDArray[np.int8]]]:
+    """The first common marker in each of so many stretches of the dataset. In a cross, all are equally related."""
+    for stretch in np.array_split(np.arange(len(source.names)), min(wanted, len(source.names))):
+        for position in stretch[:20]:
+            variable = source.variable("markers", source.names[position], "")
+            if variable.column.biparental:
+                return
+            copies = _copies(variable)
+            if copies is not None and (len(stretch) == 1 or _is_common(copies)):
+                yield variable, copies
+                break
+
+
+def _is_common(copies: NDArray[np.int8]) -> bool:
+    called = copies[copies >= 0]
+    return len(called) > 0 and bool(abs(called.mean() - 1) <= 1 - 2 * RAREST_ALLELE)
+
+
+def _copies(variable: Variable) -> NDArray[np.int8] | None:
+    column = variable.column
+    if named_linkage(column) or len(column.labels) > 20:
+        return None
+    if (known := column.genotypes) and set(column.labels) <= {*known, ""}:
+        of_labels = [known.index(label) if label in known else -1 for label in column.labels]
+        return np.array(of_labels, np.int8).take(column.codes)
+    try:
+        return code_locus(variable, Locus(), "diallelic").codes.clip(-1).astype(np.int8)
+    except InputError:
+        return None
+
+
+def likenesses(scores: Scores, persons: Ints | None) -> list[Likeness]:
+    """None if the persons are as good as unrelated. This overwrites `scores`."""
+    count, size = scores.shape
+    of_persons = scores if persons is None else scores[:, np.unique(persons, return_index=True)[1]]
+    if _kinship_of_each(of_persons) < NEGLIGIBLE_KINSHIP:
+        return []
+    scores /= np.float32(np.sqrt(count))
+    if size <= LARGEST_BLOCK:
+        return [[_decomposed(scores, np.arange(size)[None])]]
+    advice = "To take the samples as unrelated, set kinship to false."
+    seconds = size**2 * (3e-11 * count + 1e-8)
+    require_time(seconds, limits.KINSHIP_SECONDS, "Finding the relatives", advice, "/kinship")
+    loadings, lengths, axes = svds(scores, ANCESTRY_AXES, tol=1e-2, v0=np.cos(np.arange(min(count, size))))
+    scores -= (loadings * lengths) @ axes
+    ancestry = Blocks(
+        np.arange(size)[None],
+        np.linalg.qr(axes.T.astype(np.float64))[0][None],
+        lengths[None].astype(np.float64) ** 2,
+    )
+    return [[_decomposed(scores, members) for members in members_by_size(_clans(scores))], [ancestry]]
+
+
+def _kinship_of_each(scores: Scores) -> float:
+    """The mean sum of a sample's squared relationships. Two halves of the genome share the truth, not the noise."""
+    one, other = np.array_split(scores, 2)
+    together = np.square(one @ other.T).sum(dtype=np.float64)
+    with_itself = np.einsum("ij,ij->j", one, one).astype(np.float64) @ np.einsum("ij,ij->j", other, other)
+    # Centring the markers adds 1 in all.
+    return float(((together - with_itself) / len(one) / len(other) - 1) / scores.shape[1])
+
+
+def _clans(scores: Scores) -> Ints:
+    """Samples that a chain of close relatives connects. "Close" gets stricter until no clan is too large."""
+    count, size = scores.shape
+    nearest, closeness = np.empty((size, CLOSEST_RELATIVES), np.int64), np.empty((size, CLOSEST_RELATIVES))
+    for start in range(0, size, 256):
+        some = slice(start, start + 256)
+        related = scores[:, some].T @ scores
+        nearest[some] = related.argpartition(-CLOSEST_RELATIVES)[:, -CLOSEST_RELATIVES:]
+        closeness[some] = np.take_along_axis(related, nearest[some], axis=1)
+    threshold = max(RELATIVE, 5.5 / np.sqrt(count))
+    while True:
+        samples, ranks = np.nonzero(closeness > threshold)
+        links = sparse.coo_array((np.ones(len(samples)), (samples, nearest[samples, ranks])), (size, size))
+        clans = connected_components(links, directed=False)[1].astype(np.int64)
+        if np.bincount(clans).max() <= LARGEST_BLOCK:
+            return clans
+        threshold *= 1.2
+
+
+def _decomposed(scores: Scores, members: Ints) -> Blocks:
+    matrices = np.array([(own := scores[:, clan]).T @ own for clan in members])
+    values, vectors = np.linalg.eigh(matrices.astype(np.float64))
+    return Blocks(members, vectors, np.maximum(values, 0))

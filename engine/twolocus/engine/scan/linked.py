@@ -1,0 +1,93 @@
+"""Pairs that could tag one untyped variant, and the models that judge them beyond it."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from twolocus.engine.arrays import Floats
+from twolocus.engine.cholesky import factor, rank
+from twolocus.engine.compiled import inner
+from twolocus.engine.interaction.tagging import fill_doses, may_share_variant, weaker
+from twolocus.engine.scan.bits import Words, popcount
+from twolocus.engine.scan.equations import ComparedModels, assemble
+
+MAIN_TERMS = 5
+UNLINKED = -1
+
+
+@dataclass(frozen=True)
+class MarkerMap:
+    places: Floats
+    crossed: bool
+    controls: Words
+    """All samples, for a quantitative trait."""
+    loadings: Floats
+    """Markers by covariates: the covariances, which are no sign of linkage."""
+
+
+class Linkage(NamedTuple):
+    places: Floats
+    crossed: bool
+    controls: Words
+    loadings: Floats
+    models: ComparedModels
+    """The term after the main effects is the current pair's haplotype dose. `reduced` is 0 if none is wanted."""
+    counts: Floats
+    matrix: Floats
+
+
+def linkage_for(marker_map: MarkerMap, models: ComparedModels) -> Linkage:
+    # In a saturated model the dose takes the place of the last product.
+    basis = np.insert(models.basis, MAIN_TERMS, 0.0, axis=0)[:9]
+    beyond = models._replace(basis=basis, reduced=(MAIN_TERMS + 1) * (models.reduced == MAIN_TERMS))
+    fields = marker_map.places, marker_map.crossed, marker_map.controls, marker_map.loadings
+    return Linkage(*fields, beyond, np.empty((9, 2)), np.empty((9, 9)))
+
+
+@inner
+def linked_df(planes: Words, a: int, b: int, linkage: Linkage) -> int:
+    """UNLINKED, or the d.f. that are left beyond one variant. In that case the models are set up for this pair."""
+    counts, models = linkage.counts, linkage.models
+    if not models.reduced:
+        return UNLINKED
+    for cell in range(9):
+        everyone = controls = 0
+        one, other = planes[a, cell // 3], planes[b, cell % 3]
+        for word in range(len(one)):
+            everyone += popcount(one[word] & other[word])
+            controls += popcount(one[word] & other[word] & linkage.controls[word])
+        counts[cell, 0], counts[cell, 1] = everyone, controls
+    loadings = linkage.loadings[a], linkage.loadings[b]
+    correlation, z = weaker(_association(counts[:, 0], *loadings), _association(counts[:, 1], *loadings))
+    if not may_share_variant(linkage.places[a], linkage.places[b], correlation, z):
+        return UNLINKED
+    doses = models.basis[MAIN_TERMS]
+    fill_doses(counts[:, 0], linkage.crossed, doses)
+    if doses[8] == 0:
+        return UNLINKED
+    assemble(linkage.matrix, linkage.matrix[:0], counts, models.basis)
+    factor(linkage.matrix, len(models.basis), 1e-7)
+    return rank(linkage.matrix, len(models.basis)) - rank(linkage.matrix, models.reduced)
+
+
+@inner
+def _association(counts: Floats, loadings_a: Floats, loadings_b: Floats) -> tuple[float, float]:
+    """The correlation of the allele counts given the covariates, and its z."""
+    size = sum_a = sum_b = squares_a = squares_b = products = 0.0
+    for cell in range(9):
+        x, y, count = cell // 3, cell % 3, counts[cell]
+        size, sum_a, sum_b = size + count, sum_a + count * x, sum_b + count * y
+        squares_a, squares_b, products = (
+            squares_a + count * x * x,
+            squares_b + count * y * y,
+            products + count * x * y,
+        )
+    of_a, of_b = squares_a / size - (sum_a / size) ** 2, squares_b / size - (sum_b / size) ** 2
+    shared = products / size - sum_a * sum_b / size**2
+    for covariate in range(len(loadings_a)):
+        with_a, with_b = loadings_a[covariate], loadings_b[covariate]
+        of_a, of_b, shared = of_a - with_a**2, of_b - with_b**2, shared - with_a * with_b
+    correlation = shared / math.sqrt(of_a * of_b) if of_a > 1e-9 and of_b > 1e-9 else 0.0
+    return correlation, correlation * math.sqrt(size)

@@ -1,0 +1,47 @@
+"""A scan's leading pairs, each examined as its follow-up test would."""
+
+from twolocus.engine.data.accounting import Account
+from twolocus.engine.data.loci import CodedLocus
+from twolocus.engine.data.observations import Observations
+from twolocus.engine.data.traits import rescaled
+from twolocus.engine.errors import InputError
+from twolocus.engine.interaction.design import require_variation
+from twolocus.engine.interaction.examination import Examination, concluded
+from twolocus.engine.interaction.request import InteractionTestRequest
+from twolocus.engine.scan.bits import UNCALLED, unpack_planes
+from twolocus.engine.scan.loading import Reading
+from twolocus.engine.scan.packed import PackedScan
+from twolocus.engine.scan.result import ScannedPair
+
+MOST_VERDICTS = 10
+
+
+def is_leading(rank: int, pair: ScannedPair) -> bool:
+    return rank == 0 or (rank < MOST_VERDICTS and pair.significant is not False)
+
+
+def verdict_on(scan: PackedScan, reading: Reading, pair: ScannedPair, markers: list[int]) -> str:
+    """`markers` are the pair's, by their order in the scan. The scan's own replicates stand in for a bootstrap."""
+    request = InteractionTestRequest(**pair.follow_up, alpha=scan.request.alpha, replicates=0)
+    calls = unpack_planes(scan.planes[markers], len(scan.trait)).argmax(axis=1)
+    used = (calls != UNCALLED).all(axis=0)
+    a, b = (
+        CodedLocus(codes, reading.loci[place], scan.marker_map.crossed).among(used)
+        for codes, place in zip(calls, scan.places[markers], strict=True)
+    )
+    measured, transform = reading.measured[used], scan.request.trait.transform
+    data = Observations(
+        [a, b],
+        scan.binary,
+        rescaled(transform, measured) if transform else measured,
+        scan.covariates[used],
+        [],
+        Account(**dict(reading.account), a=a.echo, b=b.echo, trait_name=reading.trait_name),
+        untransformed=measured,
+        relatedness=reading.relatedness.among(used),
+    )
+    try:
+        require_variation(data, "")
+        return concluded(Examination(data, request).result(), request).scale_check.verdict
+    except InputError:
+        return "undetermined"
