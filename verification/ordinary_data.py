@@ -127,7 +127,44 @@ def censored(random, effect, size=400, below=0.35, spread=1.0, families=0):
 def exposed(random, effect, size=600, binary=0.0):
     """A skewed exposure goes with m0, bends the trait and widens it. `effect` is per allele and unit."""
     markers = unlinked(random, size, 2)
-    dose = random.gamma(4, 0.5, size) + 0.3 * markers[0]
+    dose = random.gamma(4, 0.5, size) + 0.4 * markers[0]
     errors = random.logistic(size=size) if binary else (0.5 + 0.3 * dose) * random.normal(size=size)
-    liability = 0.3 * markers[0] + 0.15 * dose**2 + effect * markers[0] * dose + errors
-    return study(markers, liability, 0, binary, {"exposure": "dose"}, dose=dose)
+    liability = 0.3 * markers[0] + 2 * np.log(dose) + effect * markers[0] * dose + errors
+    return study(markers, liability, 0, binary, {"exposure": {"column": "dose"}}, dose=dose)
+
+
+def survival(random, effect, size=2500):
+    """Hazards multiply, and follow-up ends when half are still alive."""
+    markers = unlinked(random, size, 2)
+    frame, _ = study(markers, 0.7 * markers.sum(axis=0) + np.log(random.weibull(1.2, size)), effect)
+    return frame.assign(y=np.exp(frame.y)), {"trait": {"column": "y", "transform": "log", "ceiling": 2.1}}
+
+
+def crossover(random, effect, patients=150):
+    """Two visits off a treatment and two on. Patients differ in their response, but not by genotype."""
+    patient, treated = np.divmod(np.arange(4 * patients), 4)
+    markers, treated = unlinked(random, patients, 2)[:, patient], treated // 2
+    response = random.normal(1, 0.8, patients)[patient] + effect * markers[0]
+    liability = (
+        random.normal(size=patients)[patient] + response * treated + 0.6 * random.normal(size=len(patient))
+    )
+    return study(
+        markers, liability, 0, fields={"exposure": {"column": "treated"}}, id=patient, treated=treated
+    )
+
+
+def hidden_ancestry(random, effect, size=500):
+    """m0 acts in one of two populations only, which 600 markers reveal."""
+    population, frequencies = np.arange(size) % 2, random.beta(4, 4, (600, 2))
+    frequencies[:2] = [[0.4, 0.45], [0.25, 0.6]]
+    markers = random.binomial(2, frequencies[:, population])
+    return study(markers, 0.8 * population * markers[0] + random.normal(size=size), effect)
+
+
+def star_alleles(random, effect, size=2500):
+    """m0 has three alleles, and an untyped additive variant lies on one of its haplotypes with m1."""
+    haplotype = random.choice(6, (2, size), p=[0.35, 0.1, 0.1, 0.2, 0.1, 0.15])
+    stars, copies = np.sort(1 + haplotype // 2, axis=0), (haplotype % 2).sum(axis=0)
+    liability = 0.5 * (haplotype == 3).sum(axis=0) + random.normal(size=size)
+    frame, fields = study(np.vstack([stars[1] > 1, copies]), liability, effect)
+    return frame.assign(m0=[f"*{one}/*{other}" for one, other in stars.T]), fields

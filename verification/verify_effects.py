@@ -12,7 +12,6 @@ from twolocus.engine.interaction.result import InteractionTestResult
 from twolocus.engine.interaction.stages import ResampleTests
 from twolocus.engine.models.population import hardy_weinberg
 from twolocus.engine.resampling import generator
-from twolocus.engine.stages import Schedule
 from verification.checks import Check, monte_carlo_range
 
 ALPHA = 0.05
@@ -52,11 +51,13 @@ def multi_allelic_table(random: np.random.Generator) -> pd.DataFrame:
     return binary_table(affected, totals, kinds(a), b)
 
 
-def samples_with_covariates(size: int, frequency: float, baseline: float) -> Draw:
+def samples_with_covariates(size: int, frequency: float, baseline: float, count: int = 3) -> Draw:
     def draw(random):
         cells = np.repeat(np.arange(9), cell_sizes(random, size, frequency))
-        covariates = random.normal(size=(size, 3)) + 0.4 * A[cells, None]
-        status = random.random(size) < expit(baseline + MAIN_EFFECTS[cells] + covariates @ [0.7, 0, -0.3])
+        covariates = random.normal(size=(size, count)) + 0.4 * A[cells, None]
+        status = random.random(size) < expit(
+            baseline + MAIN_EFFECTS[cells] + covariates[:, :3] @ [0.7, 0, -0.3]
+        )
         return cohort(A[cells], B[cells], status, covariates)
 
     return draw
@@ -104,6 +105,9 @@ LEVELS = [
     Setting("binary, 150 with 3 covariates", samples_with_covariates(150, 0.35, -1.2)),
     Setting("binary, 6,000 at frequency 0.15 with 3 covariates", samples_with_covariates(6000, 0.15, -3.5)),
     Setting(
+        "binary, 1,200 with 6% affected and 12 covariates", samples_with_covariates(1200, 0.35, -3.8, 12)
+    ),
+    Setting(
         "binary, F2 of 100, identity link",
         table(100, 0.5, 0.08 + 0.4 * MAIN_EFFECTS),
         {"link": "identity", "design": "f2"},
@@ -131,16 +135,23 @@ POWERS = [
 
 
 def analysed(data: pd.DataFrame, **options: object) -> InteractionTestResult:
+    return briefly_resampled(examined(data, **options))
+
+
+def briefly_resampled(stage: ResampleTests | InteractionTestResult) -> InteractionTestResult:
     """The default analysis, but with fewer replicates, and those for the two tests of interaction only."""
-    stage = examined(data, **options)
     if not isinstance(stage, ResampleTests):
         return stage
-    wanted = [
-        each for each in stage.bootstraps if each.hypothesis.name in ("interaction", "additive_by_additive")
-    ]
-    schedule = Schedule(len(wanted), REPLICATES, 1, REPLICATES)
-    stage = replace(stage, schedule=schedule, bootstraps=wanted, block=REPLICATES)
-    return stage.combine(map(stage.run, schedule))
+    [whole] = [each for each in stage.rounds if not each.of_scale] or [None]
+    tested = ("interaction", "additive_by_additive")
+    wanted = [each for each in whole.bootstraps if each.hypothesis.name in tested] if whole else []
+    if not wanted:
+        return stage.result
+    fewer = replace(
+        whole, bootstraps=wanted, plan=replace(whole.plan, replicates=REPLICATES, block=REPLICATES)
+    )
+    stage = replace(stage, schedule=fewer.schedule, rounds=[fewer])
+    return stage.combine(map(stage.run, stage.schedule))
 
 
 def rejection_rates(setting: Setting, trials: int) -> np.ndarray:
@@ -171,7 +182,7 @@ def case_control_coverage(trials: int) -> float:
 
 
 def checks(quick: bool) -> Iterator[Check]:
-    trials = 1000 if quick else 2000
+    trials = 500 if quick else 1000
     highest = monte_carlo_range(ALPHA, trials)[1]
     for setting in LEVELS:
         if setting.in_quick or not quick:

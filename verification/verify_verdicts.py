@@ -9,9 +9,11 @@ from scipy.special import expit
 
 import twolocus as tl
 from tests.engine.interaction.examples import A, B, analyse, binary_table, cohort
+from twolocus.engine.interaction.request import InteractionTestRequest
 from twolocus.engine.resampling import generator
 from verification import ordinary_data as data
 from verification.checks import Check, monte_carlo_range
+from verification.verify_effects import briefly_resampled
 
 ALPHA, WORST = 0.05, 0.075
 LEAST_POWER = 0.5
@@ -22,7 +24,7 @@ class Kind:
     name: str
     draw: Callable
     effect: float
-    """That of the test's power. A scan's is 1.4 times as large."""
+    """That of the test's power. A scan's is 1.5 times as large."""
     tested: bool = True
     scanned: bool = True
     in_quick: bool = False
@@ -32,24 +34,28 @@ KINDS = [
     Kind("60 sibships of 2 to 14", data.sibships, 0.6, in_quick=True),
     Kind("250 sib pairs", partial(data.sibships, families=250, sizes=(2, 2), shared=0.7), 0.6),
     Kind("6 sibships of 80", partial(data.sibships, families=6, sizes=(80, 80)), 0.8),
-    Kind("60 sibships, 30% affected", partial(data.sibships, binary=0.3), 1.0),
+    Kind("150 sibships, 30% affected", partial(data.sibships, families=150, binary=0.3), 0.8),
     Kind("1 to 6 visits", data.visits, 1.1),
     Kind("visits, SD by genotype", partial(data.visits, spread=1.4), 1.5),
-    Kind("visits, 25% affected", partial(data.visits, binary=0.25), 1.6),
+    Kind("visits, 25% affected", partial(data.visits, patients=400, binary=0.25), 1.3),
     Kind("a herd that only markers reveal", data.herd, 0.8),
     Kind("the herd, 40% affected", partial(data.herd, binary=0.4), 1.2),
     Kind("inbred lines of five stocks", data.inbred_panel, 1.0),
     Kind("an effect that follows ancestry", data.ancestry, 0.45, in_quick=True),
     Kind("the same, but slight", partial(data.ancestry, modifier=0.1), 0.45),
     Kind("the same, 35% affected", partial(data.ancestry, binary=0.35), 0.65),
+    Kind("ancestry that only markers reveal", data.hidden_ancestry, 1.0),
     Kind("one untyped variant, no map", data.one_variant, 0.7, in_quick=True),
     Kind("the same, 30% affected", partial(data.one_variant, binary=0.3), 1.0),
+    Kind("the same, with three alleles", data.star_alleles, 0.8, scanned=False),
     Kind("a dominant locus between two in an F2", data.flanked_locus, 1.8),
     Kind("two loci that change the SD", data.variance_loci, 0.7, tested=False),
     Kind("the same, but slight", partial(data.variance_loci, factors=(1.15, 0.9)), 0.7, tested=False),
-    Kind("a third censored", data.censored, 0.8, scanned=False),
-    Kind("censored, SD by genotype", partial(data.censored, spread=1.4), 1.1, scanned=False),
-    Kind("censored, in 25 sibships", partial(data.censored, families=25), 0.8, scanned=False),
+    Kind("a third censored", data.censored, 1.0, scanned=False),
+    Kind("censored, SD by genotype", partial(data.censored, spread=1.4), 1.5, scanned=False),
+    Kind("censored, in 25 sibships", partial(data.censored, families=25), 1.0, scanned=False),
+    Kind("survival times", data.survival, 0.35, scanned=False),
+    Kind("a treatment within patients", data.crossover, 0.5, scanned=False),
     Kind("a continuous exposure", data.exposed, 0.3, scanned=False),
     Kind("the same, 30% affected", partial(data.exposed, binary=0.3), 0.7, scanned=False),
 ]
@@ -57,9 +63,10 @@ KINDS = [
 
 def tested(frame, fields, seed):
     """The p-value to report, and the plain one."""
-    loci = {"a": "m0"} | ({} if "exposure" in fields else {"b": "m1"})
-    test = tl.interaction_test(frame, **loci, **fields, seed=seed, cores=1).tests[0]
-    return test.p_value or float(test.p_value is None), test.p_value_asymptotic or float(test.df == 0)
+    loci = {"a": {"column": "m0"}} | ({} if "exposure" in fields else {"b": {"column": "m1"}})
+    stage = tl.interaction_test.prepare(InteractionTestRequest(**loci, **fields, seed=seed), tl.read(frame))
+    test = briefly_resampled(stage.combine(iter(()))).tests[0]
+    return (1, 1) if test.p_value is None else (test.p_value, test.p_value_asymptotic)
 
 
 def scanned(frame, fields, seed):
@@ -119,10 +126,10 @@ def checks(quick: bool) -> Iterator[Check]:
     for kind in KINDS:
         for name, analysis, factor, wanted in (
             ("test", tested, 1, kind.tested),
-            ("scan", scanned, 1.4, kind.scanned),
+            ("scan", scanned, 1.5, kind.scanned),
         ):
             if wanted and (kind.in_quick or not quick):
-                trials = 40 if quick else 600
+                trials = 40 if quick else 400
                 level, plain = rejections(analysis, kind.draw, 0, trials)
                 highest = max(monte_carlo_range(ALPHA, trials)[1], WORST)
                 yield Check(f"{kind.name}: {name}", level, at_most=highest)

@@ -130,7 +130,9 @@ def test_a_penetrance_fit_counts_a_person_once_and_refuses_relatives_who_are_ali
         "models": ["logistic"],
     }
     families, _ = ordinary_data.sibships(np.random.default_rng(1), 0, binary=0.4)
-    with pytest.raises(tl.InputError, match="share their family are more alike"):
+    with pytest.raises(
+        tl.InputError, match="more alike than their genotypes explain, given the 60 groups of family"
+    ):
         tl.fit_penetrance(families, **fields, related_by="family")
     once = families.drop(columns="family").assign(id=range(len(families)))
     assert (
@@ -162,3 +164,15 @@ def test_a_censored_value_needs_a_limit_and_must_lie_on_one_side_of_a_threshold(
     assert censored.cells == plain.cells
     with pytest.raises(tl.InputError, match="on either side"):
         tl.interaction_test(with_values("<2"), **below)
+
+
+@pytest.mark.parametrize("spelling", ["{}.2", "{}/19"])
+def test_persons_may_be_named_like_numbers_or_genotypes(visits, spelling):
+    with pytest.raises(tl.InputError, match="'pup' repeat"):
+        tl.interaction_test(visits.assign(pup=visits.id.map(spelling.format)).drop(columns="id"), **PAIR)
+
+
+def test_a_penetrance_fit_refuses_relatives_that_only_the_markers_reveal():
+    frame, fields = ordinary_data.herd(np.random.default_rng(1), 0, binary=0.4)
+    with pytest.raises(tl.InputError, match="kinship estimated from"):
+        tl.fit_penetrance(frame, a="m0", b="m1", **fields, replicates=0)

@@ -67,6 +67,10 @@ class Relatedness:
     groupings: list[Ints] = field(default_factory=list)
     """Each sample's group in each way of grouping them, the smaller groups first."""
     by_markers: list[Likeness] = field(default_factory=list)
+    inflation: float = 1.0
+    """How many times the markers' kinship multiplies the variance of a correlation between two unlinked loci."""
+    axes: Floats | None = None
+    """Samples by the axes of ancestry that stand out among the markers."""
 
     def __bool__(self) -> bool:
         return bool(self.groupings or self.by_markers)
@@ -76,7 +80,18 @@ class Relatedness:
         places, rows = np.full(len(used), NOBODY), np.arange(len(used))[used]
         places[rows] = np.arange(len(rows))
         by_markers = [[blocks.among(places) for blocks in likeness] for likeness in self.by_markers]
-        return Relatedness(distinct_groupings(groups[rows] for groups in self.groupings), by_markers)
+        groupings = distinct_groupings(groups[rows] for groups in self.groupings)
+        return Relatedness(
+            groupings, by_markers, self.inflation, None if self.axes is None else self.axes[rows]
+        )
+
+    def ancestry(self, size: int) -> Floats:
+        return np.empty((size, 0)) if self.axes is None else self.axes - self.axes.mean(axis=0)
+
+    def within(self, classes: Ints) -> "Relatedness":
+        """With each group's samples of one class as a group too, since groups may differ in their response."""
+        parts = [groups * (classes.max() + 1) + classes for groups in self.groupings]
+        return replace(self, groupings=distinct_groupings([*self.groupings, *parts]))
 
     def units(self, kinds: Ints) -> Ints:
         """Where groups are as a rule of one kind each, as a person's visits are, each such group is one unit."""
@@ -108,6 +123,8 @@ class Correlation:
     layers: list[Likeness] = field(default_factory=list)
     ratios: list[float] = field(default_factory=list)
     """Each layer's λ."""
+    likelihood_ratio: float = 0.0
+    """Against independence."""
 
     def __bool__(self) -> bool:
         return bool(self.layers)
@@ -141,7 +158,9 @@ class Correlation:
             loss, np.ones(len(layers)), bounds=bounds, options={"eps": 1e-6, "ftol": 1e-11}
         )
         kept = np.flatnonzero(best.x > 1e-3).tolist()
-        return cls([layers[index] for index in kept], [ratios_at(best.x)[index] for index in kept])
+        return cls(
+            [layers[index] for index in kept], [ratios_at(best.x)[index] for index in kept], -float(best.fun)
+        )
 
     def whiten(self, columns: Floats) -> Floats:
         return self._scaled(columns, -0.5, range(len(self.layers)))

@@ -173,9 +173,7 @@ def test_standard_errors_and_the_robust_statistic_give_each_cell_its_own_varianc
     assert (effect.standard_error, effect.upper - effect.estimate) == pytest.approx(
         (parts.sum() ** 0.5, margin)
     )
-    assert result.tests[-1].statistic_robust == pytest.approx(
-        effect.estimate**2 / (moderated / sizes)[corners].sum()
-    )
+    assert result.tests[-1].statistic_robust == pytest.approx(effect.estimate**2 / parts.sum())
 
 
 @pytest.mark.parametrize("skewed", [False, True])

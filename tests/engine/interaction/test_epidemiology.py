@@ -36,9 +36,9 @@ def test_odds_ratios_of_cells_and_carriers_are_those_of_logistic_regression():
     assert [(group.a, group.b) for group in result.carriers[::3]] == [("0", "0"), ("1 or 2", "1 or 2")]
     (only_a, only_b, both), scale = ratios[:, 0], result.additive_scale
     reri = both - only_a - only_b + 1
-    assert [ratio.estimate for _, ratio in scale] == pytest.approx(
-        [reri, reri / both, (both - 1) / (only_a + only_b - 2)]
-    )
+    assert [
+        each.estimate for each in (scale.reri, scale.attributable_proportion, scale.synergy_index)
+    ] == pytest.approx([reri, reri / both, (both - 1) / (only_a + only_b - 2)])
     for cell in result.cells:
         assert cell.odds_ratio.estimate == pytest.approx(np.exp(cell.contrast.estimate))
     other_link = analyse(data, design="population", link="probit")
@@ -48,11 +48,29 @@ def test_odds_ratios_of_cells_and_carriers_are_those_of_logistic_regression():
 def test_the_additive_scale_of_a_published_example():
     """Smoking and alcohol in oral cancer, with the limits of Zou (2008), American Journal of Epidemiology 168:212."""
     scale = analyse(
-        binary_table([3, 6, 8, 225], [23, 18, 26, 391], [0, 1, 0, 1], [0, 0, 1, 1]), design="backcross"
+        binary_table([3, 6, 8, 225], [23, 18, 26, 391], [0, 1, 0, 1], [0, 0, 1, 1]), design="case_control"
     ).additive_scale
     assert list(dict(scale.reri).values()) == pytest.approx([3.74, -11.41, 21.84], rel=0.003)
     assert list(dict(scale.attributable_proportion).values()) == pytest.approx([0.41, -0.38, 0.81], abs=0.01)
     assert list(dict(scale.synergy_index).values()) == pytest.approx([1.87, 0.65, 5.42], abs=0.01)
+
+
+def test_in_an_unselected_sample_risks_that_add_have_no_excess():
+    table = binary_table(np.rint(4000 * (0.05 + 0.15 * (A > 0) + 0.15 * (B > 0))), 4000)
+    of_risks, of_odds = (analyse(table, design=design).additive_scale for design in ("population", None))
+    assert (of_risks.ratios, of_odds.ratios) == ("risk", "odds")
+    assert of_risks.reri.lower < of_risks.reri.estimate == pytest.approx(0, abs=1e-6)
+    assert of_odds.reri.lower > 1
+
+
+def test_survival_times_get_their_own_shape_of_errors():
+    cells = np.repeat(np.arange(9), 5000)
+    times = even_errors(len(cells), stats.expon) * np.exp(0.8 * A + 0.8 * B)[cells]
+    result = analyse(
+        cohort(A[cells], B[cells], times), trait={"column": "y", "ceiling": 2, "transform": "log"}
+    )
+    assert result.tests[0].p_value_asymptotic < 0.01 < 0.5 < result.tests[0].p_value
+    assert result.cells[3].fitted.estimate - result.cells[0].fitted.estimate == pytest.approx(0.8, abs=0.02)
 
 
 def test_a_coding_makes_two_classes():

@@ -19,6 +19,7 @@ from tests.engine.interaction.examples import (
 )
 from tests.inputs.reading import upload
 from twolocus.engine.interaction.tagging import haplotype_doses
+from verification import ordinary_data
 
 MEASURED = {"column": "y", "type": "quantitative"}
 
@@ -125,3 +126,28 @@ def test_the_stronger_a_picked_pair_the_less_it_shrinks_and_its_p_value_has_no_f
     assert 0.3 < kept[0] < kept[1] < 0.95 < kept[2] < 1
     result, naive = results[2]
     assert result.tests[0].p_value == pytest.approx(1000 * naive.tests[0].p_value, abs=0, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("one_variant", {}),
+        ("star_alleles", {}),
+        ("hidden_ancestry", {"size": 1200}),
+        ("exposed", {"size": 8000}),
+    ],
+)
+def test_neither_test_of_interaction_is_fooled(kind, options):
+    frame, fields = getattr(ordinary_data, kind)(np.random.default_rng(1), 0, **options)
+    result = tl.interaction_test(frame, a="m0", **fields, **({} if "exposure" in fields else {"b": "m1"}))
+    for test in filter(lambda test: test.df, result.tests[:2]):
+        assert test.p_value_asymptotic < 1e-3 < 0.01 < test.p_value
+
+
+def test_patients_who_differ_in_their_response_count_once_each():
+    frame, fields = ordinary_data.crossover(np.random.default_rng(1), 0.3, patients=600)
+    responses = (
+        frame.groupby(["id", "m0", "treated"]).y.mean().unstack().diff(axis=1)[1].rename("y").reset_index()
+    )
+    found = tl.interaction_test(frame, a="m0", **fields).tests[0].p_value
+    assert np.log(found) == pytest.approx(np.log(f_test("y ~ 1", "y ~ C(m0)", responses)), rel=0.15)

@@ -21,7 +21,7 @@ def test_families_get_the_estimates_of_a_random_intercept_model():
     frame, fields = ordinary_data.sibships(random(), 0.5)
     result = tl.interaction_test(frame, **LOCI, **fields)
     outside = smf.mixedlm("y ~ C(m0) * C(m1)", frame, groups=frame.family).fit(
-        method="nm", xtol=1e-9, ftol=1e-12
+        method="lbfgs", pgtol=1e-10, factr=10
     )
     effect, term = named(result.effects)["add_add"], "C(m0)[T.1]:C(m1)[T.1]"
     assert effect.estimate == pytest.approx(outside.params[term], abs=1e-4)
@@ -77,7 +77,9 @@ def herd():
     return frame, tl.read(frame), fields
 
 
-def test_kinship_is_the_usual_mixed_model(herd):
+def test_without_clans_kinship_is_the_usual_mixed_model(herd, monkeypatch):
+    monkeypatch.setattr(kinship, "_of_clans", lambda *_: [])
+    monkeypatch.setattr(kinship, "MOST_AXES", 0)
     frame, dataset, fields = herd
     result = tl.interaction_test(dataset, **LOCI, **fields)
     counts = frame.filter(regex="^m").to_numpy()[:, 2:]
@@ -101,7 +103,7 @@ def test_a_large_sample_is_parted_into_ancestry_and_clans(monkeypatch):
     markers = ordinary_data.offspring(random(), family, family, 3000)
     scores = ((markers.T - markers.mean(axis=1)) / markers.std(axis=1)).T.astype(np.float32)
     monkeypatch.setattr(kinship, "LARGEST_BLOCK", 100)
-    [clans], _ = kinship.likenesses(scores, None)
+    _, [clans], _ = kinship.kinship_in(scores, None).by_markers
     assert np.array_equal(np.sort(clans.members, axis=0), np.arange(600).reshape(200, 3))
 
 

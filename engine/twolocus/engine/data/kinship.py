@@ -1,6 +1,8 @@
 """How samples are related, as a dataset's markers show it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -16,22 +18,27 @@ from twolocus.engine.data.loci import LocusEcho, code_locus, map_place
 from twolocus.engine.data.request import Locus, WithKinship
 from twolocus.engine.data.sex import named_linkage
 from twolocus.engine.data.sources import DatasetSource
+from twolocus.engine.data.table import Column
 from twolocus.engine.data.variable import Variable
 from twolocus.engine.errors import InputError
-from twolocus.engine.mixed import Blocks, Likeness, members_by_size
+from twolocus.engine.mixed import Blocks, Likeness, Relatedness, likeness_of_groups, members_by_size
 from twolocus.engine.stages import LONGEST_LOADING_SECONDS, require_time
 
 FEWEST_MARKERS, MOST_MARKERS = 400, 3000
 MOST_CALLS = 100_000_000
+MOST_TRIED, MOST_LABELS = 20, 20
 RAREST_ALLELE, LEAST_CALLED = 0.05, 0.8
 
 NEGLIGIBLE_KINSHIP = 0.02
 """A sample's squared relationships with the others add up to about the most by which they can inflate a χ²."""
 
 LARGEST_BLOCK = 2000
-"""Up to this many samples make one block. More are parted into clans of relatives, once ancestry is taken out."""
+"""Up to this many samples have one matrix of kinship. More have only their clans', and axes of ancestry."""
 
 ANCESTRY_AXES = 10
+MOST_AXES = 5
+"""Of those, so many may stand out: by having twice the variance of the next."""
+
 CLOSEST_RELATIVES = 10
 RELATIVE = 0.1
 
@@ -75,64 +82,81 @@ def marker_scores(source: DatasetSource, used: Flags, tested: Sequence[LocusEcho
     wanted = max(min(MOST_MARKERS, MOST_CALLS // int(used.sum())), 2 * FEWEST_MARKERS)
     scores, apart = np.empty((wanted, used.sum()), np.float32), list[bool]()
     rows, chromosomes = np.flatnonzero(used), {locus.chromosome for locus in tested} - {None}
-    for variable, copies in _markers(source, wanted):
-        column, calls = variable.column, copies[rows]
+    for column, calls in _markers(source, rows, wanted):
         linked = [locus for locus in tested if locus.chromosome == column.chromosome]
         if any(
             locus.name == column.name or abs(map_place(locus) - map_place(column)) <= 1 for locus in linked
         ):
             continue
         counts = np.bincount(calls + 1, minlength=4)[1:]
-        mean = counts @ np.arange(3) / max(counts.sum(), 1)
-        sd = np.sqrt(counts @ (np.arange(3) - mean) ** 2 / len(calls))
-        if sd and abs(mean - 1) <= 1 - 2 * RAREST_ALLELE and counts.sum() >= LEAST_CALLED * len(calls):
-            np.append((np.arange(3) - mean) / sd, 0).astype(np.float32).take(calls, out=scores[len(apart)])
-            apart.append(column.chromosome not in chromosomes)
+        centred = np.arange(3) - counts @ np.arange(3) / counts.sum()
+        of_calls = np.append(centred / np.sqrt(counts @ centred**2 / len(calls)), 0)
+        of_calls.astype(np.float32).take(calls, out=scores[len(apart)], mode="wrap")
+        apart.append(column.chromosome not in chromosomes)
     if sum(apart) >= FEWEST_MARKERS:
         return scores[: len(apart)][apart]
     return scores[: len(apart)] if len(apart) >= FEWEST_MARKERS else None
 
 
-def _markers(source: DatasetSource, wanted: int) -> Iterator[tuple[Variable, NDArray[np.int8]]]:
+def _markers(source: DatasetSource, rows: Ints, wanted: int) -> Iterator[tuple[Column, NDArray[np.int8]]]:
     """The first common marker in each of so many stretches of the dataset. In a cross, all are equally related."""
-    for stretch in np.array_split(np.arange(len(source.names)), min(wanted, len(source.names))):
-        for position in stretch[:20]:
+    meanings: dict[object, NDArray[np.int8] | None] = {}
+    edges = np.linspace(0, len(source.names), min(wanted, len(source.names)) + 1).round().astype(np.int64)
+    for stretch in pairwise(edges.tolist()):
+        for position in range(*stretch)[:MOST_TRIED]:
             variable = source.variable("markers", source.names[position], "")
-            if variable.column.biparental:
+            if (column := variable.column).biparental:
                 return
-            copies = _copies(variable)
-            if copies is not None and (len(stretch) == 1 or _is_common(copies)):
-                yield variable, copies
+            if named_linkage(column) or len(column.labels) > MOST_LABELS:
+                continue
+            # Thousands of markers share a handful of spellings.
+            if (spelling := (*column.labels, column.genotypes, column.coding)) not in meanings:
+                meanings[spelling] = _copies_of_labels(variable)
+            if (of_labels := meanings[spelling]) is not None and _is_common(
+                copies := of_labels.take(column.codes[rows])
+            ):
+                yield column, copies
                 break
 
 
-def _is_common(copies: NDArray[np.int8]) -> bool:
-    called = copies[copies >= 0]
-    return len(called) > 0 and bool(abs(called.mean() - 1) <= 1 - 2 * RAREST_ALLELE)
+def _is_common(calls: NDArray[np.int8]) -> bool:
+    _, *counts = np.bincount(calls + 1, minlength=4).tolist()
+    called, rarer = sum(counts), min(counts[0], counts[2]) + counts[1] / 2
+    return called >= LEAST_CALLED * len(calls) and rarer >= RAREST_ALLELE * called and max(counts) < called
 
 
-def _copies(variable: Variable) -> NDArray[np.int8] | None:
-    column = variable.column
-    if named_linkage(column) or len(column.labels) > 20:
-        return None
-    if (known := column.genotypes) and set(column.labels) <= {*known, ""}:
-        of_labels = [known.index(label) if label in known else -1 for label in column.labels]
-        return np.array(of_labels, np.int8).take(column.codes)
+def _copies_of_labels(variable: Variable) -> NDArray[np.int8] | None:
+    """As if each label had one sample, so that the answer serves any marker with these labels."""
+    column = replace(variable.column, codes=np.arange(len(variable.column.labels)))
     try:
-        return code_locus(variable, Locus(), "diallelic").codes.clip(-1).astype(np.int8)
+        return (
+            code_locus(replace(variable, column=column), Locus(), "diallelic").codes.clip(-1).astype(np.int8)
+        )
     except InputError:
         return None
 
 
-def likenesses(scores: Scores, persons: Ints | None) -> list[Likeness]:
-    """None if the persons are as good as unrelated. This overwrites `scores`."""
+def kinship_in(scores: Scores, persons: Ints | None) -> Relatedness:
+    """Empty if the persons are as good as unrelated. This overwrites `scores`."""
     count, size = scores.shape
     of_persons = scores if persons is None else scores[:, np.unique(persons, return_index=True)[1]]
-    if _kinship_of_each(of_persons) < NEGLIGIBLE_KINSHIP:
-        return []
+    if (kinship := _kinship_of_each(of_persons)) < NEGLIGIBLE_KINSHIP:
+        return Relatedness()
     scores /= np.float32(np.sqrt(count))
+    layers = _likenesses(scores)
+    [everyone] = layers[-1]
+    leading = np.argsort(-everyone.values[0])[: MOST_AXES + 1]
+    stand_out = leading[everyone.values[0, leading] > 2 * everyone.values[0, leading[-1]]]
+    return Relatedness(
+        [], layers, (1 + kinship) * size / of_persons.shape[1], everyone.vectors[0][:, stand_out]
+    )
+
+
+def _likenesses(scores: Scores) -> list[Likeness]:
+    """The last is one block of everyone."""
+    count, size = scores.shape
     if size <= LARGEST_BLOCK:
-        return [[_decomposed(scores, np.arange(size)[None])]]
+        return [*_of_clans(scores, size // 4), [_decomposed(scores, np.arange(size)[None])]]
     advice = "To take the samples as unrelated, set kinship to false."
     seconds = size**2 * (3e-11 * count + 1e-8)
     require_time(seconds, limits.KINSHIP_SECONDS, "Finding the relatives", advice, "/kinship")
@@ -143,7 +167,14 @@ def likenesses(scores: Scores, persons: Ints | None) -> list[Likeness]:
         np.linalg.qr(axes.T.astype(np.float64))[0][None],
         lengths[None].astype(np.float64) ** 2,
     )
-    return [[_decomposed(scores, members) for members in members_by_size(_clans(scores))], [ancestry]]
+    return [*_of_clans(scores, LARGEST_BLOCK), [ancestry]]
+
+
+def _of_clans(scores: Scores, largest: int) -> list[Likeness]:
+    """What close relatives share: a home, and genes. In one matrix of everyone, the strangers' noise dilutes both."""
+    if largest < CLOSEST_RELATIVES or (clans := _clans(scores, largest)).max() + 1 == len(clans):
+        return []
+    return [likeness_of_groups(clans), [_decomposed(scores, members) for members in members_by_size(clans)]]
 
 
 def _kinship_of_each(scores: Scores) -> float:
@@ -155,7 +186,7 @@ def _kinship_of_each(scores: Scores) -> float:
     return float(((together - with_itself) / len(one) / len(other) - 1) / scores.shape[1])
 
 
-def _clans(scores: Scores) -> Ints:
+def _clans(scores: Scores, largest: int) -> Ints:
     """Samples that a chain of close relatives connects. "Close" gets stricter until no clan is too large."""
     count, size = scores.shape
     nearest, closeness = np.empty((size, CLOSEST_RELATIVES), np.int64), np.empty((size, CLOSEST_RELATIVES))
@@ -169,7 +200,7 @@ def _clans(scores: Scores) -> Ints:
         samples, ranks = np.nonzero(closeness > threshold)
         links = sparse.coo_array((np.ones(len(samples)), (samples, nearest[samples, ranks])), (size, size))
         clans = connected_components(links, directed=False)[1].astype(np.int64)
-        if np.bincount(clans).max() <= LARGEST_BLOCK:
+        if np.bincount(clans).max() <= largest:
             return clans
         threshold *= 1.2
 

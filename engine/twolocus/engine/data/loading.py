@@ -10,7 +10,7 @@ from twolocus.engine.arrays import Flags, Floats, Ints
 from twolocus.engine.data.accounting import Lacks, Reason, SampleAccount, settle
 from twolocus.engine.data.covariates import Covariate, read_covariate
 from twolocus.engine.data.dataset import Columns
-from twolocus.engine.data.kinship import likenesses, marker_scores
+from twolocus.engine.data.kinship import kinship_in, marker_scores
 from twolocus.engine.data.labels import comparable
 from twolocus.engine.data.loci import AMBIGUOUS, CodedLocus, LocusEcho, Wanted, code_locus, joint_codes
 from twolocus.engine.data.pairing import paired
@@ -32,8 +32,8 @@ from twolocus.engine.data.table import examples
 from twolocus.engine.data.traits import Measured
 from twolocus.engine.data.variable import Variable
 from twolocus.engine.errors import InputError, all_of
-from twolocus.engine.mixed import Likeness, Relatedness, distinct_groupings
-from twolocus.engine.schema import JobRequest
+from twolocus.engine.mixed import Relatedness, distinct_groupings
+from twolocus.engine.schema import CROSSES, JobRequest
 
 WHERE_NEEDS_DATASET = "Conditions choose among the samples of a dataset."
 LOCUS_ROLES = "abcdef"
@@ -63,6 +63,8 @@ class Loader:
         self._lacking: Lacks = {}
         self._conditions: list[Condition] = fields.get("where") or []
         self._related_by: str | None = fields.get("related_by")
+        # All the individuals of a cross are equally related.
+        self._wants_kinship = fields.get("kinship") and fields.get("design") not in CROSSES
         self.selected = self._select()
 
     def _select(self) -> Flags:
@@ -205,14 +207,14 @@ class Loader:
         groupings = distinct_groupings([*persons, *families])
         if len(groupings) > len(persons):
             found.related_by, found.group_count = name, int(families[0].max()) + 1
-        by_markers: list[Likeness] = []
+        kinship = Relatedness()
         if isinstance(source, DatasetSource):
             if not self._related_by:
                 self._refuse_undeclared_persons(source, used, genotypes, groupings)
-            scores = marker_scores(source, used, tested) if getattr(self._request, "kinship", False) else None
-            if scores is not None and (by_markers := likenesses(scores, persons[0] if persons else None)):
+            scores = marker_scores(source, used, tested) if self._wants_kinship else None
+            if scores is not None and (kinship := kinship_in(scores, persons[0] if persons else None)):
                 found.kinship_markers = len(scores)
-        relatedness = Relatedness(groupings, by_markers)
+        relatedness = replace(kinship, groupings=groupings)
         return relatedness, found if relatedness else None
 
     def _families(self, used: Flags, trait: Floats) -> tuple[str | None, list[Ints]]:

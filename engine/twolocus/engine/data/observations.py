@@ -93,6 +93,7 @@ def load_observations(
     if exposure:
         second, gradient = code_exposure(exposed, exposure, used, loci[0])
         loci.append(second)
+        relatedness = relatedness if gradient else relatedness.within(second.codes)
     echoes = dict(zip(LOCUS_ROLES[:2], (locus.echo for locus in loci), strict=False))
     trait_name = measured.name if measured else "trait"
     account = Account(**dict(counted) | {"relatives": relatives}, **echoes, trait_name=trait_name)

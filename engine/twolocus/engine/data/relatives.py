@@ -1,6 +1,5 @@
 """Which samples belong together: one person's rows, a declared group, or a column that may name either."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,8 +15,6 @@ MOST_DISCORDANT = 0.05
 """Of the repeated rows, for slips in typing or genotyping."""
 
 BY_CHANCE = 1e-6
-NO_PERSON = re.compile(r".*\*.*|\w{1,2}[/|]\w{1,2}|-?\d*[.,]\d+")
-"""A diplotype or a measurement."""
 
 
 class Relatives(ReplyModel):
@@ -72,18 +69,22 @@ def may_name_persons(variable: Variable, used: Flags, genotypes: Ints, known: Se
     column = variable.column
     if column.genotypes or column.chromosome or not FEWEST_PERSONS <= len(column.labels) < len(column.codes):
         return False
-    if 2 * sum(bool(NO_PERSON.fullmatch(label)) for label in column.labels[:100]) > len(column.labels[:100]):
+    if any("*" in label for label in column.labels[:FEWEST_PERSONS]):
         return False
-    _, firsts, groups, sizes = np.unique(
-        groups_of(variable)[used], return_index=True, return_inverse=True, return_counts=True
-    )
-    shares = np.bincount(genotypes) / len(genotypes)
+    named = np.flatnonzero(~variable.missing[column.codes[used]])
+    groups, genotypes = column.codes[used][named], genotypes[named]
+    sizes, firsts = np.bincount(groups), np.empty(len(column.labels), np.int64)
+    firsts[groups[::-1]] = np.arange(len(groups))[::-1]
+    shares = np.bincount(genotypes) / max(len(genotypes), 1)
     # Another name for the genotype has as few values as the genotype, or some very common ones.
-    if len(sizes) < 1.1 * np.count_nonzero(shares) or sizes.max() > len(groups) / FEWEST_PERSONS:
+    if (
+        np.count_nonzero(sizes) <= 1.1 * np.count_nonzero(shares)
+        or sizes.max() > len(groups) / FEWEST_PERSONS
+    ):
         return False
     repeats = firsts[groups] != np.arange(len(groups))
     for grouping in known:
-        repeats &= grouping != grouping[firsts[groups]]
+        repeats &= grouping[named] != grouping[named][firsts[groups]]
     alike = repeats & (genotypes == genotypes[firsts[groups]])
     if not repeats.any() or alike.sum() < (1 - MOST_DISCORDANT) * repeats.sum():
         return False

@@ -21,6 +21,8 @@ FEWEST_PER_PARAMETER = 20
 """With covariates, it also needs this many of the rarer outcome for each parameter of the full model."""
 
 MOST_SIMULATED_ROWS = 1000
+FEWEST_FOR_POOLING = 4
+"""Of the rarer outcome, for each covariate."""
 SCORE_BINS = 16
 
 BOUNDARY = 1e-4
@@ -70,7 +72,7 @@ def pools_samples(affected: float, size: float, width: int, link: Scale) -> bool
         width > 0
         and size > MOST_SIMULATED_ROWS
         and link != "identity"
-        and not few_events(affected, size, width + 1)
+        and min(affected, size - affected) >= FEWEST_FOR_POOLING * width
     )
 
 

@@ -1,4 +1,4 @@
-"""A normal trait of which some values are known only to lie beyond a limit (Tobin, 1958)."""
+"""A trait of which some values are known only to lie beyond a limit (Tobin, 1958)."""
 
 import math
 from dataclasses import dataclass, replace
@@ -16,6 +16,33 @@ from twolocus.engine.models.own_variances import MOST_UNCHECKED_DF, UNEQUAL
 PRIOR_SQUARES, PRIOR_COUNT = 2.0, 0.5
 """Added to a cell with an SD of its own, in pooled variances and in samples. Each cell then counts as in a t test."""
 
+SKEWED = 2.0
+"""The gain in log likelihood at which skewed errors replace normal ones."""
+
+Derivatives = tuple[Floats, Floats, Floats]
+"""A log likelihood, and its first two derivatives by z."""
+
+
+def _normal(z: Floats, sides: Ints) -> tuple[Derivatives, Derivatives]:
+    """Of the density, and of the tail on each row's side."""
+    inward = -sides * z
+    hazards = math.sqrt(2 / math.pi) / special.erfcx(-inward / math.sqrt(2))
+    density = -(z * z + math.log(2 * math.pi)) / 2, -z, -np.ones(len(z))
+    return density, (special.log_ndtr(inward), -sides * hazards, -hazards * (hazards + inward))
+
+
+def _gumbel(z: Floats, sides: Ints, skew: int) -> tuple[Derivatives, Derivatives]:
+    """With a mean of 0 and an SD of 1. With its long tail below, it is that of the logs of Weibull survival times."""
+    rate = -skew * math.pi / math.sqrt(6)
+    logs = np.clip(rate * z - np.euler_gamma, -300, 40)
+    hazards = np.exp(logs)
+    reverse = hazards / np.expm1(hazards.clip(max=600)) * (hazards < 600)
+    short = -hazards, -hazards, -hazards
+    long = np.log(-np.expm1(-hazards)), reverse, reverse * (1 - hazards - reverse)
+    value, slope, bend = np.where(sides == -skew, short, long)
+    density = math.log(abs(rate)) + logs - hazards, rate * (1 - hazards), -(rate**2) * hazards
+    return density, (value, rate * slope, rate**2 * bend)
+
 
 @dataclass(frozen=True)
 class _Likelihood:
@@ -27,6 +54,8 @@ class _Likelihood:
     exact: Floats
     """Each row's weight as an exact value."""
     groups: Ints
+    skew: int
+    """The side of the errors' long tail, or 0 if they are normal."""
     pooled: float | None = None
     """The variance that the groups' own are drawn towards."""
 
@@ -35,14 +64,9 @@ class _Likelihood:
         coefficients, log_sds = np.split(point, [self.design.shape[1]])
         sds = np.exp(log_sds)[self.groups]
         z = (self.values - self.design @ coefficients) / sds
-        logs, slopes, bends = -self.exact * (z * z / 2 + np.log(sds)), -self.exact * z, -self.exact
-        beyond = np.flatnonzero(self.sides)
-        inward = -self.sides[beyond] * z[beyond]
-        hazards = math.sqrt(2 / math.pi) / special.erfcx(-inward / math.sqrt(2))
-        logs[beyond] += special.log_ndtr(inward)
-        slopes[beyond] -= self.sides[beyond] * hazards
-        bends[beyond] -= hazards * (hazards + inward)
-        return sds, z, logs, slopes, bends
+        density, tail = _gumbel(z, self.sides, self.skew) if self.skew else _normal(z, self.sides)
+        logs, slopes, bends = self.exact * np.array(density) + np.abs(self.sides) * np.array(tail)
+        return sds, z, logs - self.exact * np.log(sds), slopes, bends
 
     def loss(self, point: Floats) -> tuple[float, Floats]:
         sds, z, logs, slopes, _ = self.terms(point)
@@ -61,14 +85,15 @@ class _Likelihood:
         )
 
     def maximum(self, start: Floats) -> Floats:
-        best = optimize.minimize(
-            self.loss,
-            start,
-            jac=True,
-            hess=self.information,
-            method="trust-exact",
-            options={"gtol": 1e-9, "maxiter": 100},
-        )
+        with np.errstate(over="ignore", invalid="ignore"):
+            best = optimize.minimize(
+                self.loss,
+                start,
+                jac=True,
+                hess=self.information,
+                method="trust-exact",
+                options={"gtol": 1e-9, "maxiter": 100},
+            )
         return best.x
 
     def _prior(self, point: Floats) -> tuple[Floats, Floats]:
@@ -86,7 +111,7 @@ class CensoredFits:
         self.layout, self._sides, self._values, self._design = layout, sides, values, layout.design()
         self._centre, self._unit = float(values.mean()), float(values.std())
         self._exact = (sides == 0) + padding
-        self._fits: dict[tuple[bytes, bool], tuple[_Likelihood, Floats]] = {}
+        self._fits: dict[tuple[bytes, bool, int], tuple[_Likelihood, Floats]] = {}
 
     def compare(self, hypothesis: Hypothesis) -> EffectTest:
         size, df = len(self._values), hypothesis.df
@@ -94,12 +119,15 @@ class CensoredFits:
         if df == 0 or residual_df < 1:
             return EffectTest(name=hypothesis.name, df=df)
         test = EffectTest.asymptotic(
-            hypothesis.name, df, ratio := self._likelihood_ratio(hypothesis, own=False)
+            hypothesis.name, df, self._likelihood_ratio(hypothesis, own=False, skew=0)
         )
         if self._unsafe_to_pool:
-            test.p_value = float(special.chdtrc(df, self._likelihood_ratio(hypothesis, own=True)))
+            test.p_value = float(
+                special.chdtrc(df, self._likelihood_ratio(hypothesis, own=True, skew=self.skew))
+            )
             test.p_value_method = "own_variances"
         else:
+            ratio = self._likelihood_ratio(hypothesis, own=False, skew=self.skew)
             # Without censoring, this would be F exactly.
             test.p_value = float(special.fdtrc(df, residual_df, math.expm1(ratio / size) * residual_df / df))
         return test
@@ -130,6 +158,12 @@ class CensoredFits:
         return math.exp(2 * point[-1]) * self._unit**2 * size / max(size - likelihood.design.shape[1], 1)
 
     @cached_property
+    def skew(self) -> int:
+        """The wrong shape would bias each cell by as much as it is censored, and that would pass for interaction."""
+        fits = {skew: self._fit(self.layout.saturated, own=False, skew=skew) for skew in (0, -1, 1)}
+        return min(fits, key=lambda skew: fits[skew][0].loss(fits[skew][1])[0] + SKEWED * abs(skew))
+
+    @cached_property
     def _unsafe_to_pool(self) -> bool:
         """Unequal variances would bias the means too, since a wide cell has more of its values censored."""
         layout = self.layout
@@ -138,8 +172,8 @@ class CensoredFits:
         unequal = special.chdtrc(max(len(layout.counts) - 1, 1), max(gain, 0)) < UNEQUAL
         return bool(unequal or layout.counts.min() - 1 < MOST_UNCHECKED_DF)
 
-    def _likelihood_ratio(self, hypothesis: Hypothesis, *, own: bool) -> float:
-        fits = (self._fit(basis, own=own) for basis in (hypothesis.reduced, hypothesis.full))
+    def _likelihood_ratio(self, hypothesis: Hypothesis, *, own: bool, skew: int) -> float:
+        fits = (self._fit(basis, own=own, skew=skew) for basis in (hypothesis.reduced, hypothesis.full))
         reduced, full = (likelihood.loss(point)[0] for likelihood, point in fits)
         return max(2 * (reduced - full), 0.0)
 
@@ -159,8 +193,9 @@ class CensoredFits:
         dfs = np.concatenate([self.layout.sums(self._exact) + 1, np.full(len(rows) - len(basis), df)])
         return replace(fitted, noise=RowNoise(rows, np.diag(fitted.covariance), dfs if own else None, df))
 
-    def _fit(self, basis: Floats, *, own: bool) -> tuple[_Likelihood, Floats]:
-        if (key := (basis.tobytes(), own)) not in self._fits:
+    def _fit(self, basis: Floats, *, own: bool, skew: int | None = None) -> tuple[_Likelihood, Floats]:
+        skew = self.skew if skew is None else skew
+        if (key := (basis.tobytes(), own, skew)) not in self._fits:
             if own:
                 likelihood, point = self._fit(basis, own=False)
                 pooled = self.residual_variance / self._unit**2
@@ -171,7 +206,9 @@ class CensoredFits:
                     self._design @ self.layout.with_slopes(basis),
                     (self._values - self._centre) / self._unit,
                 )
-                likelihood = _Likelihood(design, values, self._sides, self._exact, np.zeros_like(self._sides))
+                likelihood = _Likelihood(
+                    design, values, self._sides, self._exact, np.zeros_like(self._sides), skew
+                )
                 start = np.append(np.linalg.lstsq(design, values)[0], 0.0)
             self._fits[key] = likelihood, likelihood.maximum(start)
         return self._fits[key]

@@ -80,7 +80,11 @@ def _without_noise(matrix: Floats, fitted: Fitted) -> float:
     """It is right on average, and so it can be negative. Effects that were shrunk have less noise left in them."""
     effects, unshrunk = matrix @ fitted.parameters, matrix @ fitted.versions[-1]
     noise = 0.0 if fitted.covariance is None else (matrix @ fitted.covariance * matrix).sum()
-    kept = 1.0 if fitted.unshrunk is None else min(effects @ effects / max(unshrunk @ unshrunk, 1e-300), 1)
+    kept = (
+        1.0
+        if fitted.unshrunk is None
+        else min(float(effects @ effects / (unshrunk @ unshrunk + 1e-300)), 1.0)
+    )
     return float(effects @ effects - kept * noise)
 
 

@@ -65,7 +65,7 @@ class Examination:
 
     def _test(self, plainly: Hypothesis, question: Hypothesis) -> EffectTest:
         plain = self._plain_fits.compare(plainly)
-        if plain.p_value is None or (self._fits is self._plain_fits and question.df == plainly.df):
+        if plain.p_value is None or (self._fits is self._plain_fits and self._tagged is None):
             return plain
         test = self._fits.compare(question)
         if question.df == 0:
@@ -90,7 +90,7 @@ class Examination:
         between_loci = association_in(data, layout, request)
         regular = [effect.name for effect in found.effects if effect.standard_error]
         carriers, additive_scale = (
-            carrier_odds(data, layout, fit_logit, request.confidence) if data.binary else (None, None)
+            carrier_odds(data, layout, fit_logit, request) if data.binary else (None, None)
         )
         as_fitted = replace(log_odds, parameters=log_odds.versions[-1], unshrunk=None)
         result = InteractionTestResult(

@@ -2,23 +2,27 @@
 
 import math
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 from scipy import special
 
 from twolocus.engine import spans
-from twolocus.engine.arrays import Floats, Ints
+from twolocus.engine.arrays import Floats
+from twolocus.engine.data.alleles import split_alleles
 from twolocus.engine.data.loci import CodedLocus
 from twolocus.engine.data.observations import Observations
+from twolocus.engine.data.traits import rescaled
 from twolocus.engine.interaction.design import CellLayout
 from twolocus.engine.interaction.request import InteractionTestRequest
 from twolocus.engine.interaction.tagging import (
-    CROSSES,
+    ASSOCIATED_Z,
     haplotype_doses,
     may_share_variant,
     places_of,
     weaker,
 )
+from twolocus.engine.schema import CROSSES
 
 GOES_WITH = 0.05
 """A covariate goes with a locus below this p-value. Short of it, it can add only a trace to a test's χ²."""
@@ -31,16 +35,19 @@ def with_covariate_terms(data: Observations, layout: CellLayout) -> Observations
     """If a covariate goes with one locus and changes the effect of the other, the loci seem to interact.
 
     So each locus is multiplied by the combinations of covariates that go with the other (after Keller, 2014).
+    Axes of ancestry that the markers show count as covariates.
     """
-    if data.sizes is not None or not (layout.covariates.varying.size or data.gradient):
+    axes = data.relatedness.ancestry(len(data.values))
+    covariates = np.hstack([layout.covariates.varying, axes])
+    if data.sizes is not None or not (covariates.size or data.gradient):
         return data
     of_a = _scores(data.a)
     of_b = _centred(data.gradient.shares[:, None]) if data.gradient else _scores(data.b)
-    with_a, with_b = (_going_with(layout.covariates.varying, scores) for scores in (of_a, of_b))
+    with_a, with_b = (_going_with(covariates, scores) for scores in (of_a, of_b))
     pairs = [(with_b, of_a), (with_a, of_b), (with_a[:, :1], with_b[:, :1])]
+    terms = [*axes.T, *(one * other for ones, others in pairs for one in ones.T for other in others.T)]
     if data.gradient and _going_with(of_b, of_a).size:
-        pairs.append((of_b, of_b))
-    terms = [one * other for ones, others in pairs for one in ones.T for other in others.T]
+        terms += list(_bends(of_b[:, 0]).T)
     confounded = layout.covariates.confounded.shape[1]
     while terms:
         guarded = replace(data, covariates=np.column_stack([data.covariates, *terms]))
@@ -49,6 +56,16 @@ def with_covariate_terms(data: Observations, layout: CellLayout) -> Observations
             return guarded
         terms.pop()
     return data
+
+
+def _bends(exposure: Floats) -> Floats:
+    """Curves in an exposure of length 1. Genotypes that lie along one curve would else seem to differ in slope."""
+    scores = rescaled("rank_normal", exposure)
+    curves = _centred(
+        np.column_stack([exposure**2 * len(exposure), scores, scores**2, scores**3, np.abs(scores) ** 3])
+    )
+    vectors, lengths, _ = np.linalg.svd(curves - np.outer(exposure, exposure @ curves), full_matrices=False)
+    return np.asarray(vectors[:, lengths > 1e-4])
 
 
 def _scores(locus: CodedLocus) -> Floats:
@@ -82,35 +99,61 @@ def _going_with(covariates: Floats, scores: Floats) -> Floats:
 
 
 def tagged_doses(data: Observations, layout: CellLayout, request: InteractionTestRequest) -> Floats | None:
-    """What one untyped variant could add to each cell beyond the two markers' own effects, if it could."""
-    a, b = (locus.codes if locus.diallelic else locus.copies for locus in data.loci)
-    if a is None or b is None:
+    """As columns, what one untyped variant could add to the cells beyond the markers' own effects, if it could."""
+    of_a, of_b = map(_allele_counts, data.loci)
+    if of_a is None or of_b is None or request.exposure:
         return None
-    sizes = np.ones(len(a)) if data.sizes is None else data.sizes
-    crossed = request.design in CROSSES or (data.a.biparental and data.b.biparental)
-    association = _association(data, layout, a, b, sizes)
-    if data.binary:
-        association = weaker(association, _association(data, layout, a, b, sizes - data.values))
+    sizes = np.ones(len(of_a)) if data.sizes is None else data.sizes
+    associations = [_association(data, layout, of_a, of_b, sizes)]
+    associations += [_association(data, layout, of_a, of_b, sizes - data.values)] if data.binary else []
     one, other = places_of([data.a.echo, data.b.echo])
-    if not may_share_variant(one, other, *association):
+    pairs = zip(associations[0], associations[-1], strict=True)
+    if not any(may_share_variant(one, other, *weaker(*pair)) for pair in pairs):
         return None
-    doses = haplotype_doses(np.bincount(3 * a + b, sizes, 9).astype(np.float64), crossed)
-    return layout.sums(sizes * doses[3 * a + b]) / layout.counts if doses.any() else None
+    if of_a.shape[1] == of_b.shape[1] == 1:
+        cells = (3 * of_a + of_b)[:, 0].astype(np.int64)
+        crossed = request.design in CROSSES or (data.a.biparental and data.b.biparental)
+        doses = haplotype_doses(np.bincount(cells, sizes, 9).astype(np.float64), crossed)[cells]
+        return (layout.sums(sizes * doses) / layout.counts)[:, None] if doses.any() else None
+    # Only a double heterozygote's haplotypes are in doubt, so each of those gets a value of its own.
+    of_a, of_b = (
+        np.column_stack([layout.sums(sizes * each) for each in counts.T]) / layout.counts[:, None]
+        for counts in (of_a, of_b)
+    )
+    in_doubt = np.isclose(of_a, 1).any(axis=1) & np.isclose(of_b, 1).any(axis=1)
+    return np.hstack(
+        [(of_a[:, :, None] * of_b[:, None]).reshape(len(of_a), -1), layout.saturated[:, in_doubt]]
+    )
+
+
+def _allele_counts(locus: CodedLocus) -> Floats | None:
+    """Rows by all alleles but the first, unless the locus's classes are no genotypes."""
+    if (copies := locus.codes if locus.diallelic else locus.copies) is not None:
+        return copies[:, None].astype(np.float64)
+    pairs = [split_alleles(label) or () for label in locus.labels]
+    alleles = sorted({allele for pair in pairs for allele in pair})[1:]
+    if not (all(pairs) and alleles):
+        return None
+    return np.array([[pair.count(allele) for allele in alleles] for pair in pairs], np.float64)[locus.codes]
 
 
 def _association(
-    data: Observations, layout: CellLayout, a: Ints, b: Ints, weights: Floats
-) -> tuple[float, float]:
-    """The correlation of the allele counts given the covariates, and its z, which allows for related groups."""
-    design = np.column_stack([np.ones(len(a)), layout.covariates.varying])
+    data: Observations, layout: CellLayout, of_a: Floats, of_b: Floats, weights: Floats
+) -> list[tuple[float, float]]:
+    """For each two alleles, their correlation given the covariates, and its z, which allows for relatives."""
+    design, size = np.column_stack([np.ones(len(of_a)), layout.covariates.varying]), weights.sum()
     if np.count_nonzero(weights) <= design.shape[1]:
-        return 0.0, 0.0
-    one, other = (spans.residuals(design, weights, codes.astype(np.float64)) for codes in (a, b))
-    if (spread := math.sqrt((one @ one) * (other @ other))) < 1e-9:
-        return 0.0, 0.0
-    correlation = float(one @ other / spread)
-    variance = spread**2 / weights.sum()
-    for groups in data.relatedness.groupings:
-        sums, shares = np.bincount(groups, one * other), np.bincount(groups, weights) / weights.sum()
-        variance = max(variance, ((sums - shares * sums.sum()) ** 2).sum())
-    return correlation, float(one @ other / math.sqrt(variance))
+        return [(0.0, 0.0) for _ in product(of_a.T, of_b.T)]
+    fitted, found = spans.weighted_span(design, weights), list[tuple[float, float]]()
+    ones, others = (np.sqrt(weights)[:, None] * counts for counts in (of_a, of_b))
+    ones, others = ((each - fitted @ (fitted.T @ each)).T for each in (ones, others))
+    # Among many pairs of alleles, one must stand out the more.
+    among = special.ndtri(special.ndtr(-ASSOCIATED_Z) / len(ones) / len(others)) / -ASSOCIATED_Z
+    for one, other in product(ones, others):
+        spread = max(math.sqrt((one @ one) * (other @ other)), 1e-9)
+        variance = spread**2 / size * data.relatedness.inflation
+        for groups in data.relatedness.groupings:
+            sums = np.bincount(groups, one * other)
+            variance = max(variance, ((sums - np.bincount(groups, weights) / size * sums.sum()) ** 2).sum())
+        found.append((float(one @ other / spread), float(one @ other / math.sqrt(variance) / among)))
+    return found

@@ -1,4 +1,4 @@
-"""Odds ratios, and how far the carriers' are from adding up."""
+"""Odds ratios, and how far the carriers' risks are from adding up."""
 
 import math
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from twolocus.engine.data.loci import CodedLocus
 from twolocus.engine.data.observations import Observations
 from twolocus.engine.interaction.design import CellLayout
 from twolocus.engine.interaction.estimates import Fitted
+from twolocus.engine.interaction.request import InteractionTestRequest
 from twolocus.engine.interaction.result import AdditiveScale, CarrierGroup, Interval, Ratio
 
 GROUPS = ("neither", "a_only", "b_only", "both")
@@ -28,7 +29,7 @@ def odds_ratio(log: Interval) -> Ratio:
 
 
 def carrier_odds(
-    data: Observations, layout: CellLayout, fit: Callable[[Floats], Fitted], confidence: float
+    data: Observations, layout: CellLayout, fit: Callable[[Floats], Fitted], request: InteractionTestRequest
 ) -> tuple[list[CarrierGroup] | None, AdditiveScale | None]:
     """`fit` gives the logit fit of a model."""
     (carries_a, names_a), (carries_b, names_b) = (
@@ -40,7 +41,7 @@ def carrier_odds(
     fitted = fit(layout.span(1.0 * (groups[:, None] == np.arange(len(GROUPS)))))
     of_groups = np.eye(len(groups), len(fitted.parameters))[np.unique(groups, return_index=True)[1]]
     contrasts = of_groups - of_groups[0]
-    logs = fitted.estimate(contrasts, confidence)
+    logs = fitted.estimate(contrasts, request.confidence)
     totals, affected = (np.bincount(groups, each) for each in (layout.counts, layout.sums(data.values)))
     table = [
         CarrierGroup(
@@ -55,11 +56,15 @@ def carrier_odds(
     ]
     if fitted.covariance is None or not all(0 < (each.standard_error or 0) < 20 for each in logs[1:]):
         return table, None
-    covariance, z = contrasts[1:] @ fitted.covariance @ contrasts[1:].T, special.ndtri((1 + confidence) / 2)
-    versions = [_departures(contrasts[1:] @ parameters, covariance, z) for parameters in fitted.versions]
-    return table, AdditiveScale(
-        **{name: _covering([each[name] for each in versions]) for name in versions[0]}
-    )
+    z, of_risks, versions = special.ndtri((1 + request.confidence) / 2), request.describes_population, []
+    for parameters in fitted.versions:
+        levels, gradients = of_groups @ parameters, of_groups
+        if of_risks:
+            levels, gradients = special.log_expit(levels), special.expit(-levels)[:, None] * of_groups
+        gradients = gradients[1:] - gradients[0]
+        versions.append(_departures(levels[1:] - levels[0], gradients @ fitted.covariance @ gradients.T, z))
+    measures = {name: _covering([each[name] for each in versions]) for name in versions[0]}
+    return table, AdditiveScale(**measures, ratios="risk" if of_risks else "odds")
 
 
 def _carriers(locus: CodedLocus, genotypes: Ints, counts: Floats) -> tuple[Flags, list[str]]:
@@ -74,7 +79,7 @@ def _carriers(locus: CodedLocus, genotypes: Ints, counts: Floats) -> tuple[Flags
 
 
 def _departures(logs: Floats, covariance: Floats, z: float) -> dict[str, Ratio]:
-    """From the log odds ratios of A alone, B alone, and both."""
+    """From the log ratios of A alone, B alone, and both."""
     over_both = np.array([[1, 0, -1], [0, 1, -1], [0, 0, -1]])
     signs = np.array([-1.0, -1.0, 1.0])
     only_a, only_b, both = np.exp(logs)

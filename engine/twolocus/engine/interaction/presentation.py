@@ -132,11 +132,12 @@ def _odds_sheets(result: InteractionTestResult, level: str) -> dict[str, Sheet]:
             odds_ratio_estimate="Odds ratio",
         )
     if result.additive_scale:
+        scale = result.additive_scale
         rows = [
-            {"name": name, "label": ADDITIVE_SCALE[name]} | flat(ratio)
-            for name, ratio in result.additive_scale
+            {"name": name, "label": label} | flat(getattr(scale, name))
+            for name, label in ADDITIVE_SCALE.items()
         ]
-        caption = f"How far those odds ratios are from adding up, with {level}."
+        caption = f"How far the carriers' {scale.ratios} ratios are from adding up, with {level}."
         sheets["additive-scale"] = Sheet(caption, lambda: rows, "label estimate lower upper", label="Measure")
     return sheets
 

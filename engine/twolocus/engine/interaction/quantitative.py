@@ -90,8 +90,7 @@ class QuantitativeTrait:
             return Fitted.regular(
                 parameters, covariance, RowNoise(influence, np.ones(len(rows.dfs)), None, df)
             )
-        # A rare cell that looks wide is taken at its word, and one that looks narrow is not.
-        variances = np.maximum(rows.variances(), rows.squares / np.maximum(rows.dfs, PRIOR_DF))
+        variances = rows.variances()
         noise = RowNoise(influence, variances, np.maximum(rows.dfs, PRIOR_DF), df)
         return Fitted.regular(parameters, influence * variances @ influence.T, noise)
 

@@ -25,7 +25,9 @@ def on_guards(
         yield ResultNote(
             "untyped_variant",
             f"{a} and {b} are near or associated, and could together tag one untyped variant. Their interaction "
-            "is judged beyond what such a variant could explain. The estimates describe the genotypes as they are.",
+            "is judged beyond what such a variant could explain. The estimates describe the genotypes as they are."
+            + " If they lie on different chromosomes, a file with a map would say so."
+            * (not result.a.chromosome),
         )
     if request.picked_from:
         yield ResultNote(
@@ -36,8 +38,8 @@ def on_guards(
     if result.censored_count:
         yield ResultNote(
             "censored_values",
-            f"Of {counted(result.sample_size, 'value')}, {result.censored_count:,} lay beyond a limit. The fit takes "
-            "the trait to be normal within each genotype, and uses no more of those than that they lay there.",
+            f"Of {counted(result.sample_size, 'value')}, {result.censored_count:,} lay beyond a limit. The fit uses no "
+            "more of those than that they lay there, and takes the errors to be normal or, if they fit better, Gumbel.",
         )
 
 

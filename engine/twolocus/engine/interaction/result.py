@@ -108,13 +108,15 @@ class CarrierGroup(ReplyModel):
 
 
 class AdditiveScale(ReplyModel):
-    """How far the carriers' odds ratios are from adding up."""
+    """How far the carriers' excess risks are from adding up."""
 
+    ratios: str
+    """risk if the sample is unselected or has a prevalence, and else odds."""
     reri: Ratio
     """The relative excess risk due to interaction, which is 0 if they add up."""
     attributable_proportion: Ratio
     synergy_index: Ratio
-    """1 if they add up. It has an interval only if the odds ratios exceed 1 together and on average apart."""
+    """1 if they add up. It has an interval only if the ratios exceed 1 together and on average apart."""
 
 
 class VarianceInterval(ReplyModel):
@@ -205,7 +207,7 @@ class InteractionTestResult(Account, WithVariance, JobResult):
         if test.p_value is None:
             return f"These data cannot test whether {loci} interact."
         if test.p_value_method == "not_separable":
-            return f"{loci} are so closely linked that these data cannot tell an interaction from one untyped variant."
+            return f"{loci} are near or associated, and these data cannot tell an interaction from one untyped variant."
         binary = self.trait_type == "binary"
         analysed = self.link if binary else self.options.get("trait", {}).get("transform", "raw")
         interact = "interact" if binary else f"interact in their effects on {self.trait_name}"

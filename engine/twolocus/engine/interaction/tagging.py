@@ -8,11 +8,13 @@ from twolocus.engine.arrays import Floats
 from twolocus.engine.compiled import inner, kernel
 from twolocus.engine.data.loci import LocusEcho, map_place
 
-CROSSES = ("f2", "backcross")
 UNPLACED = (None, "0")
 
 ASSOCIATED_Z = 3.29
 """A p-value of 0.001."""
+
+LEAST_CORRELATION = 0.1
+"""In a large sample, a trace of population structure is a likelier cause of less than this."""
 
 MISPLACED_CORRELATION = 0.5
 """Markers that go together more closely than this may be linked, whatever the map says."""
@@ -43,7 +45,9 @@ def may_share_variant(one: Floats, other: Floats, correlation: float, z: float) 
     if one[0] == other[0] and abs(one[1] - other[1]) <= 1:
         return True
     apart = abs(one[0] - other[0]) > 0
-    return abs(z) > ASSOCIATED_Z and (not apart or abs(correlation) > MISPLACED_CORRELATION)
+    return abs(z) > ASSOCIATED_Z and abs(correlation) > (
+        MISPLACED_CORRELATION if apart else LEAST_CORRELATION
+    )
 
 
 @kernel

@@ -23,7 +23,8 @@ STANDS_OUT, LEANED_ON = 2.0, 0.15
 
 
 def moderated(squares: Floats, dfs: Floats, pooled: Floats | float) -> Floats:
-    return (squares + PRIOR_DF * pooled) / (dfs + PRIOR_DF)
+    """A cell that looks narrow is drawn towards the pooled variance. One that looks wide is taken at its word."""
+    return np.maximum((squares + PRIOR_DF * pooled) / (dfs + PRIOR_DF), squares / np.maximum(dfs, PRIOR_DF))
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class CellErrors:
     def statistics(self, contrasts: Contrasts, own: Flags) -> Floats:
         """To be compared with χ². The cells that are not marked as `own` have the pooled variance."""
         variances = np.where(own, moderated(self.squares, self.dfs, self.pooled), self.pooled)
-        dfs = np.where(own, self.dfs + PRIOR_DF, np.maximum(self.pooled_df, 1))
+        dfs = np.where(own, np.maximum(self.dfs + PRIOR_DF / 2, PRIOR_DF), np.maximum(self.pooled_df, 1))
         misfits = contrasts.misfits(self.values, variances)
         # A second fit gives less weight to a rare cell that is far out, so that it does not drag the others along.
         reweighted = (dfs * self._unskewed(variances, misfits) + misfits**2) / (dfs - 0.5)

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 
 import numpy as np
 
 from twolocus.engine.analysis import Analysis
 from twolocus.engine.arrays import Ints
-from twolocus.engine.cells import MEAN, summarise
 from twolocus.engine.data.dataset import Columns
+from twolocus.engine.data.kinship import deferred_for_kinship
 from twolocus.engine.data.observations import Observations, load_observations
 from twolocus.engine.errors import InputError
+from twolocus.engine.mixed import Correlation
 from twolocus.engine.penetrance.bootstrap import Tallies, bootstrap, replicate_seconds
 from twolocus.engine.penetrance.comparison import compare
 from twolocus.engine.penetrance.description import describe
@@ -21,11 +22,13 @@ from twolocus.engine.penetrance.presentation import present
 from twolocus.engine.penetrance.request import LISTERIA, PenetranceFitRequest
 from twolocus.engine.penetrance.result import ModelFit, PenetranceFitResult
 from twolocus.engine.penetrance.study import PenetranceStudy
+from twolocus.engine.reports.phrases import joined
 from twolocus.engine.resampling import BLOCK, require_enough_replicates
 from twolocus.engine.stages import Chunk, Schedule, Stage
 
 DESCRIPTION_SECONDS = 0.01
-ALIKE_Z = 2.33
+ALIKE = 5.41
+"""The likelihood ratio at which a variance is above 0 with p = 0.01."""
 
 
 def prepare(request: PenetranceFitRequest, dataset: Columns | None) -> Stage:
@@ -56,12 +59,12 @@ def _require_independent(data: Observations, cells: Ints) -> None:
         raise InputError(
             f"Some individuals or lines have several rows, with different statuses. {advice}", "/related_by"
         )
-    residuals = data.values - summarise(cells, data.values)[MEAN][cells]
-    for groups in data.relatedness.groupings:
-        sums, squares, fourths = (np.bincount(groups, residuals**power) for power in (1, 2, 4))
-        if (sums**2 - squares).sum() > ALIKE_Z * np.sqrt(2 * np.abs((squares**2 - fourths).sum())) + 1e-9:
-            message = f"Samples that share their {relatives.related_by or 'id'} are more alike than their genotypes explain."
-            raise InputError(f"{message} {advice}", "/related_by")
+    genotypes = 1.0 * (cells[:, None] == np.unique(cells))
+    if Correlation.fit(data.relatedness, genotypes, data.values).likelihood_ratio > ALIKE:
+        known = joined(relatives.in_words())
+        raise InputError(
+            f"Relatives are more alike than their genotypes explain, given {known}. {advice}", "/related_by"
+        )
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,7 @@ fit_penetrance = Analysis(
     request_type=PenetranceFitRequest,
     result_type=PenetranceFitResult,
     prepare=prepare,
+    deferred_bytes=partial(deferred_for_kinship, prepare),
     present=present,
     examples={"Deaths in a Listeria cross (Boyartchuk et al., 2001)": LISTERIA},
     warm_up=_warm_up,

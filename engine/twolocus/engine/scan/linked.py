@@ -25,6 +25,8 @@ class MarkerMap:
     """All samples, for a quantitative trait."""
     loadings: Floats
     """Markers by covariates: the covariances, which are no sign of linkage."""
+    independent_share: float = 1.0
+    """What a sample is worth as evidence of association, given its relatives."""
 
 
 class Linkage(NamedTuple):
@@ -32,6 +34,7 @@ class Linkage(NamedTuple):
     crossed: bool
     controls: Words
     loadings: Floats
+    independent_share: float
     models: ComparedModels
     """The term after the main effects is the current pair's haplotype dose. `reduced` is 0 if none is wanted."""
     counts: Floats
@@ -43,7 +46,7 @@ def linkage_for(marker_map: MarkerMap, models: ComparedModels) -> Linkage:
     basis = np.insert(models.basis, MAIN_TERMS, 0.0, axis=0)[:9]
     beyond = models._replace(basis=basis, reduced=(MAIN_TERMS + 1) * (models.reduced == MAIN_TERMS))
     fields = marker_map.places, marker_map.crossed, marker_map.controls, marker_map.loadings
-    return Linkage(*fields, beyond, np.empty((9, 2)), np.empty((9, 9)))
+    return Linkage(*fields, marker_map.independent_share, beyond, np.empty((9, 2)), np.empty((9, 9)))
 
 
 @inner
@@ -61,7 +64,9 @@ def linked_df(planes: Words, a: int, b: int, linkage: Linkage) -> int:
         counts[cell, 0], counts[cell, 1] = everyone, controls
     loadings = linkage.loadings[a], linkage.loadings[b]
     correlation, z = weaker(_association(counts[:, 0], *loadings), _association(counts[:, 1], *loadings))
-    if not may_share_variant(linkage.places[a], linkage.places[b], correlation, z):
+    if not may_share_variant(
+        linkage.places[a], linkage.places[b], correlation, z * math.sqrt(linkage.independent_share)
+    ):
         return UNLINKED
     doses = models.basis[MAIN_TERMS]
     fill_doses(counts[:, 0], linkage.crossed, doses)

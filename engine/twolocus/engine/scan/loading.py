@@ -1,7 +1,7 @@
 """From a request and its dataset to a packed scan."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -16,7 +16,7 @@ from twolocus.engine.data.loci import LocusEcho, joint_codes
 from twolocus.engine.data.sources import DatasetSource
 from twolocus.engine.data.traits import Measured
 from twolocus.engine.errors import InputError
-from twolocus.engine.interaction.tagging import CROSSES, places_of
+from twolocus.engine.interaction.tagging import places_of
 from twolocus.engine.mixed import Relatedness
 from twolocus.engine.reports.phrases import counted
 from twolocus.engine.resampling import require_enough_replicates
@@ -24,6 +24,7 @@ from twolocus.engine.scan.effort import ScanEffort
 from twolocus.engine.scan.markers import Choice, Panel, SkippedMarker
 from twolocus.engine.scan.packed import PackedScan, arrange
 from twolocus.engine.scan.request import PairScanRequest
+from twolocus.engine.schema import CROSSES
 from twolocus.engine.stages import require_time
 
 COMPARED_MARKERS = 100
@@ -113,11 +114,26 @@ def load_scan(request: PairScanRequest, work: Groundwork) -> tuple[PackedScan, R
         key=lambda calls: (np.count_nonzero(calls < 0), -calls.var()),
     )
     relatedness, account.relatives = loader.relatives(used, telling[:2], scan.trait)
+    if relatedness:
+        share = 1 / max(
+            [relatedness.inflation, *(_inflation(groups, telling) for groups in relatedness.groupings)]
+        )
+        scan = replace(scan, marker_map=replace(scan.marker_map, independent_share=share))
     units = relatedness.units(joint_codes(telling[:6]))
     skipped = [panel.skipped[position] for position in sorted(panel.skipped)]
     return scan, Reading(
         account, measured.name, names, loci, skipped, measured.values[used], relatedness, units
     )
+
+
+def _inflation(groups: Ints, markers: list[Ints]) -> float:
+    """Of the variance of two unlinked markers' correlation, from how alike the members of a group are."""
+    sizes, alike = np.bincount(groups), 0.0
+    pairs = float(sizes @ (sizes - 1))
+    for calls in markers:
+        centred = np.where(calls < 0, 0, calls - calls[calls >= 0].mean())
+        alike += ((np.bincount(groups, centred) ** 2).sum() - centred @ centred) / centred.var() / pairs
+    return 1 + (alike / len(markers)) ** 2 * pairs / len(groups)
 
 
 def _sets(panel: Panel, choice: Choice) -> tuple[list[int], list[int]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from twolocus.engine.arrays import Floats
+from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.mixed import Correlation
 from twolocus.engine.scan.bits import UNCALLED, Words, allele_counts, unpack_planes
 from twolocus.engine.scan.packed import PackedScan
@@ -64,7 +64,9 @@ def marker_axes(scan: PackedScan) -> Floats:
     return np.asarray(scan.covariates @ directions[lengths**2 > critical][:MOST_AXES].T)
 
 
-def fit_means(scan: PackedScan, axes: Floats, correlation: Correlation, *, with_loci: bool = True) -> Means:
+def fit_means(
+    scan: PackedScan, axes: Floats, correlation: Correlation, units: Ints, *, with_loci: bool = True
+) -> Means:
     """Loci enter as factors, alone or times an axis, one at a time, each the strongest given those before it."""
     size, width = scan.covariates.shape
     most = min(MOST_LOCI, max(size // SAMPLES_PER_LOCUS, 1)) * with_loci
@@ -81,7 +83,7 @@ def fit_means(scan: PackedScan, axes: Floats, correlation: Correlation, *, with_
             evidence = tamed(residuals := scan.trait - predictors)
         evidence = correlation.scores(correlation.whiten(evidence))
         found = [
-            (*strongest(scan.planes, multiplier * evidence, loci), kind)
+            (*strongest(scan.planes, multiplier * evidence, units, loci), kind)
             for kind, (multiplier, loci) in enumerate(zip(multipliers, taken, strict=True))
             if (len(loci) if kind == 0 else sum(map(len, taken[1:]))) < most
         ]
@@ -96,7 +98,9 @@ def fit_means(scan: PackedScan, axes: Floats, correlation: Correlation, *, with_
         terms = np.hstack([terms, new])
 
 
-def fit_spreads(scan: PackedScan, axes: Floats, residuals: Floats, strongest_mean: list[int]) -> Spreads:
+def fit_spreads(
+    scan: PackedScan, axes: Floats, residuals: Floats, units: Ints, strongest_mean: list[int]
+) -> Spreads:
     """The axes and the loci multiply a sample's SD. The locus of the strongest mean effect always does."""
     size, loci = len(residuals), list[int]()
     sds, sizes = np.ones(size), np.abs(tamed(residuals))
@@ -108,7 +112,7 @@ def fit_spreads(scan: PackedScan, axes: Floats, residuals: Floats, strongest_mea
     ):
         sds = (1 + axes @ slopes / sizes.mean()).clip(0.3)
     while len(loci) < MOST_VARIANCE_LOCI:
-        by_chance, locus = strongest(scan.planes, tamed(np.abs(residuals / sds)), loci)
+        by_chance, locus = strongest(scan.planes, tamed(np.abs(residuals / sds)), units, loci)
         if by_chance >= EXPECTED_FALSE_LOCI:
             break
         loci.append(locus)

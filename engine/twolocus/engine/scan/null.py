@@ -11,7 +11,7 @@ from twolocus.engine.mixed import INDEPENDENT, Correlation, Relatedness
 from twolocus.engine.resampling import generator
 from twolocus.engine.scan.bits import allele_counts
 from twolocus.engine.scan.main_effects import Means, Spreads, fit_means, fit_spreads, marker_axes
-from twolocus.engine.scan.packed import PackedScan, whiten
+from twolocus.engine.scan.packed import PackedScan
 
 TYPICAL_PAIRS = 50
 
@@ -71,19 +71,21 @@ class Null:
 def fit_null(scan: PackedScan, relatedness: Relatedness, units: Ints) -> tuple[Null, PackedScan]:
     """With the scan to run, which is the given one unless something in the data could pass for interaction."""
     size, with_loci, strata = len(scan.trait), scan.request.test != "overall", int(scan.strata.max()) + 1
+    if (ancestry := relatedness.ancestry(size)).size:
+        scan = scan.adjusted_for(ancestry)
     axes, correlation = marker_axes(scan), INDEPENDENT
     if relatedness:
         correlation = _correlation(
-            scan, relatedness, fit_means(scan, axes, correlation, with_loci=False), np.ones(size)
+            scan, relatedness, fit_means(scan, axes, correlation, units, with_loci=False), np.ones(size)
         )
-    means = fit_means(scan, axes, correlation, with_loci=with_loci)
+    means = fit_means(scan, axes, correlation, units, with_loci=with_loci)
     spreads = Spreads([], np.ones(size), clear=False)
     if with_loci and not scan.binary:
         # Whitening would mix a person's visits, whose spread is mostly that between persons.
         errors = correlation.whiten(means.residuals) if units.max() + 1 == size else means.residuals
-        spreads = fit_spreads(scan, axes, errors, means.loci[:1])
+        spreads = fit_spreads(scan, axes, errors, units, means.loci[:1])
     if means.modified:
-        scan = replace(scan, covariates=whiten(np.hstack([scan.covariates, means.slopes])))
+        scan = scan.adjusted_for(means.slopes)
     null = Null(
         means.loci, means.modified, spreads.loci, means.predictors, spreads.sds, means.residuals / spreads.sds
     )

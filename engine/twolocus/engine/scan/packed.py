@@ -105,6 +105,12 @@ class PackedScan:
         trait = np.array(trait, dtype=np.float64)
         return cls(planes, places, pairs, trait, binary, whitened, codes, request, marker_map)
 
+    def adjusted_for(self, columns: Floats) -> "PackedScan":
+        """With these as further covariates."""
+        covariates = whiten(np.hstack([self.covariates, columns]))
+        marker_map = replace(self.marker_map, loadings=covariances_with(self.planes, covariates))
+        return replace(self, covariates=covariates, marker_map=marker_map)
+
     def of_units(self, units: Ints) -> "PackedScan":
         """With one row for each unit, whose samples share their genotypes."""
         _, firsts, sizes = np.unique(units, return_index=True, return_counts=True)
@@ -115,13 +121,14 @@ class PackedScan:
         )
         sums = np.zeros((len(firsts), self.covariates.shape[1]))
         np.add.at(sums, units, self.covariates)
+        share = min(self.marker_map.independent_share * len(units) / len(firsts), 1.0)
         return replace(
             self,
             planes=planes,
             trait=self.trait[firsts],
             covariates=whiten(sums / sizes[:, None]),
             strata=self.strata[firsts],
-            marker_map=replace(self.marker_map, controls=pack_flags(np.ones(len(firsts), np.bool_))),
+            marker_map=replace(self.marker_map, controls=pack_flags(sizes > 0), independent_share=share),
         )
 
     @property

@@ -41,9 +41,10 @@ def least_squares(
     return step, values - centred[-1] + step @ centred[:-1]
 
 
-def strongest(planes: Words, residuals: Floats, taken: list[int]) -> tuple[float, int]:
-    """By a score test: how many markers would do as well by chance, and the best."""
-    size, variance = len(residuals), residuals.var()
+def strongest(planes: Words, residuals: Floats, units: Ints, taken: list[int]) -> tuple[float, int]:
+    """By a score test: how many markers would do as well by chance, and the best. A unit's samples count together."""
+    size = len(residuals)
+    variance = (np.bincount(units, residuals - residuals.mean()) ** 2).sum() / size
     if variance < 1e-12:
         return np.inf, 0
     data = summands(planes, np.ones(size), np.empty((size, 0)), residuals[None])
