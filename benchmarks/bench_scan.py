@@ -12,11 +12,10 @@ import numpy as np
 
 import twolocus as tl
 from benchmarks.measure import cpu_seconds, report, run_r
-from tests.engine.scan.examples import packed
+from tests.engine.scan.examples import null_of, packed
 from tests.plink import epistasis, write_bed
 from tests.running import running_service
 from twolocus.engine.scan.effort import divide
-from twolocus.engine.scan.null import fit_null
 from twolocus.engine.scan.passes import merge, observe, resample
 from twolocus.engine.scan.records import EARLIER, LATER, STATISTIC
 
@@ -70,10 +69,10 @@ def main() -> None:
 
 def scan(markers, trait, covariates=None, replicates=0, test="interaction"):
     """The work of a scan, in the blocks and chunks of a job, without reading the data or writing the result."""
-    study = packed(markers, trait, covariates, test=test, replicates=replicates)
+    null, study = null_of(packed(markers, trait, covariates, test=test, replicates=replicates))
     findings = merge(study, (observe(study, block) for block in divide(study, 1)[1]))
     if replicates:
-        null, (schedule, blocks) = fit_null(study), divide(study, replicates)
+        schedule, blocks = divide(study, replicates)
         for chunk in schedule:
             for point in chunk.points:
                 resample(study, null, blocks[point], chunk.replicates)

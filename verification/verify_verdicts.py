@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import expit
 
 import twolocus as tl
+from tests import ordinary_data as data
 from tests.engine.interaction.examples import A, B, analyse, binary_table, cohort
 from twolocus.engine.interaction.request import InteractionTestRequest
 from twolocus.engine.resampling import generator
-from verification import ordinary_data as data
 from verification.checks import Check, monte_carlo_range
 from verification.verify_effects import briefly_resampled
 

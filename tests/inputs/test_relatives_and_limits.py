@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import twolocus as tl
-from verification import ordinary_data
+from tests import ordinary_data
 
 MEASURED = {"column": "y", "type": "quantitative"}
 PAIR = {"a": "m0", "b": "m1", "trait": MEASURED}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import twolocus as tl
-from verification import ordinary_data
+from tests import ordinary_data
 
 MARKERS = [f"m{index}" for index in range(16)]
 PAIR = {"a": {"column": "m0"}, "b": {"column": "m1"}}

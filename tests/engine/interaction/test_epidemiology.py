@@ -10,6 +10,7 @@ import statsmodels.formula.api as smf
 from scipy import optimize, stats
 
 import twolocus as tl
+from tests import ordinary_data
 from tests.engine.interaction.examples import (
     A,
     B,
@@ -22,7 +23,6 @@ from tests.engine.interaction.examples import (
     samples,
     summaries,
 )
-from verification import ordinary_data
 
 
 def test_odds_ratios_of_cells_and_carriers_are_those_of_logistic_regression():

@@ -6,6 +6,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 import twolocus as tl
+from tests import ordinary_data
 from tests.engine.interaction.examples import (
     A,
     B,
@@ -19,7 +20,6 @@ from tests.engine.interaction.examples import (
 )
 from tests.inputs.reading import upload
 from twolocus.engine.interaction.tagging import haplotype_doses
-from verification import ordinary_data
 
 MEASURED = {"column": "y", "type": "quantitative"}
 

@@ -6,9 +6,9 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
 import twolocus as tl
+from tests import ordinary_data
 from tests.engine.interaction.examples import named
 from twolocus.engine.data import kinship
-from verification import ordinary_data
 
 LOCI = {"a": "m0", "b": "m1", "parameterization": "genotype"}
 

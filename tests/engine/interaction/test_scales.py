@@ -25,7 +25,12 @@ STEPS = np.array([0.2, 0.7, 0.9])
         (1 - STEPS[A] * STEPS[B], "f2", "scale_dependent", "independent causes"),
         (1 - 1 / (1.05 + 0.5 * A + 0.5 * B), "case_control", "scale_dependent", "on the odds scale"),
         (0.1 + 0.15 * A * B, "case_control", "undetermined", "cannot say"),
-        (0.1 + 0.15 * A * B, "f2", "survives", "none of the 5 scales"),
+        (
+            0.1 + 0.15 * A * B,
+            "f2",
+            "survives",
+            "do not add up on the log-odds, liability, risk, log or log-complement scale",
+        ),
         (0.3 + 0.2 * ((A + B) % 2), "case_control", "survives", "change order"),
     ],
 )

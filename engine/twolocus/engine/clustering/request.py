@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from twolocus.engine import limits
-from twolocus.engine.data.request import Cell, Locus, ObservedRequest, Sample, WithCovariates, WithKinship
+from twolocus.engine.data.request import Cell, Locus, ObservedRequest, Sample, WithCovariates
 from twolocus.engine.errors import InputError
 from twolocus.engine.resampling import require_enough_replicates
 from twolocus.engine.schema import Label, Replicates, RequestModel
@@ -28,7 +28,7 @@ class ClusteringSample(FurtherGenotypes, Sample):
     """One individual's genotypes and measurement."""
 
 
-class GenotypeClusteringRequest(WithKinship, WithCovariates, ObservedRequest):
+class GenotypeClusteringRequest(WithCovariates, ObservedRequest):
     cells: list[ClusteringCell] | None = Field(None, min_length=1, max_length=limits.CELLS_IN_REQUEST)  # type: ignore[assignment]
     samples: list[ClusteringSample] | None = Field(None, min_length=1, max_length=limits.SAMPLES_IN_REQUEST)  # type: ignore[assignment]
     c: Locus | None = None

@@ -15,7 +15,7 @@ from twolocus.engine import limits
 from twolocus.engine.arrays import Flags, Ints
 from twolocus.engine.data.dataset import Columns
 from twolocus.engine.data.loci import LocusEcho, code_locus, map_place
-from twolocus.engine.data.request import Locus, WithKinship
+from twolocus.engine.data.request import Locus, WithRelatives
 from twolocus.engine.data.sex import named_linkage
 from twolocus.engine.data.sources import DatasetSource
 from twolocus.engine.data.table import Column
@@ -42,7 +42,7 @@ MOST_AXES = 5
 CLOSEST_RELATIVES = 10
 RELATIVE = 0.1
 
-Request = TypeVar("Request", bound=WithKinship)
+Request = TypeVar("Request", bound=WithRelatives)
 Scores = NDArray[np.float32]
 """Markers by samples: standardised allele counts, and 0 where there is no call."""
 

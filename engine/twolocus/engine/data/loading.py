@@ -6,15 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from twolocus.engine.arrays import Flags, Floats, Ints
+from twolocus.engine.arrays import Flags, Ints
 from twolocus.engine.data.accounting import Lacks, Reason, SampleAccount, settle
 from twolocus.engine.data.covariates import Covariate, read_covariate
 from twolocus.engine.data.dataset import Columns
-from twolocus.engine.data.kinship import kinship_in, marker_scores
 from twolocus.engine.data.labels import comparable
-from twolocus.engine.data.loci import AMBIGUOUS, CodedLocus, LocusEcho, Wanted, code_locus, joint_codes
+from twolocus.engine.data.loci import AMBIGUOUS, CodedLocus, Wanted, code_locus
 from twolocus.engine.data.pairing import paired
-from twolocus.engine.data.relatives import Relatives, discordant, groups_of, may_name_persons
+from twolocus.engine.data.relatives import discordant
 from twolocus.engine.data.request import (
     ONE_SOURCE,
     Cell,
@@ -28,12 +27,10 @@ from twolocus.engine.data.request import (
 )
 from twolocus.engine.data.selection import meeting
 from twolocus.engine.data.sources import DatasetSource, ListSource
-from twolocus.engine.data.table import examples
 from twolocus.engine.data.traits import Measured
 from twolocus.engine.data.variable import Variable
 from twolocus.engine.errors import InputError, all_of
-from twolocus.engine.mixed import Relatedness, distinct_groupings
-from twolocus.engine.schema import CROSSES, JobRequest
+from twolocus.engine.schema import JobRequest
 
 WHERE_NEEDS_DATASET = "Conditions choose among the samples of a dataset."
 LOCUS_ROLES = "abcdef"
@@ -53,7 +50,7 @@ class Loader:
         self._request, self._has_dataset = request, dataset is not None
         self._cells: list[Cell] = fields.get("cells") or []
         self._entries = self._cells or fields.get("samples") or []
-        self._recodes: list[Recode] = fields.get("recode") or []
+        self.recodes: list[Recode] = fields.get("recode") or []
         self.source: DatasetSource | ListSource = (
             DatasetSource(dataset)
             if dataset
@@ -63,8 +60,6 @@ class Loader:
         self._lacking: Lacks = {}
         self._conditions: list[Condition] = fields.get("where") or []
         self._related_by: str | None = fields.get("related_by")
-        # All the individuals of a cross are equally related.
-        self._wants_kinship = fields.get("kinship") and fields.get("design") not in CROSSES
         self.selected = self._select()
 
     def _select(self) -> Flags:
@@ -73,7 +68,7 @@ class Loader:
             if not isinstance(self.source, DatasetSource):
                 raise InputError(WHERE_NEEDS_DATASET, "/where")
             variable = self.source.variable("where", condition.column, f"/where/{index}").recoded(
-                self._recodes
+                self.recodes
             )
             met, unknown = meeting(condition, variable)
             self.exclude(~met & ~unknown, "not_selected", variable.column.name)
@@ -86,7 +81,7 @@ class Loader:
         return selected
 
     def variable(self, role: str, name: str | None, pointer: str) -> Variable:
-        found = self.source.variable(role, name, pointer).recoded(self._recodes)
+        found = self.source.variable(role, name, pointer).recoded(self.recodes)
         # The strata may well be a covariate too.
         others = self.variables[:1] if role == "strata" else self.variables
         if self._has_dataset and any(found.column.name == other.column.name for other in others):
@@ -123,7 +118,7 @@ class Loader:
             )
             name = first.column.part_of or f"{first.column.name} + {second.column.name}"
             variable = replace(first, column=paired(name, first.column, second.column), pointer=f"/{role}")
-            self.variables.append(variable := variable.recoded(self._recodes))
+            self.variables.append(variable := variable.recoded(self.recodes))
         else:
             variable = self.variable(role, locus.column, f"/{role}")
         if locus.coding and wanted == "diallelic":
@@ -185,8 +180,8 @@ class Loader:
         """The account, and the samples in use. `markers` are the columns that were read past the loader."""
         names = [*markers, *(v.column.name for v in self.variables), *(c.column for c in self._conditions)]
         names.append(self._related_by or "")
-        in_use = {comparable(name) for name in names if self._recodes}
-        for index, recode in enumerate(self._recodes):
+        in_use = {comparable(name) for name in names if self.recodes}
+        for index, recode in enumerate(self.recodes):
             if comparable(recode.column) not in in_use:
                 raise InputError(
                     f"This analysis does not use a column {recode.column!r}.", f"/recode/{index}/column"
@@ -195,55 +190,3 @@ class Loader:
         self.exclude(self.source.unmatched(self.variables), "unmatched_id")
         sizes = np.array([cell.total for cell in self._cells] or np.ones(self.source.size, np.int64))
         return settle(sizes, self._lacking, self.source.sample_name)
-
-    def relatives(
-        self, used: Flags, genotypes: Sequence[Ints], trait: Floats, tested: Sequence[LocusEcho] = ()
-    ) -> tuple[Relatedness, Relatives | None]:
-        """How the samples in use are related. `genotypes` and `trait` are theirs."""
-        source, found = self.source, Relatives()
-        persons = distinct_groupings([] if source.persons is None else [source.persons[used]])
-        found.person_count = int(persons[0].max()) + 1 if persons else None
-        name, families = self._families(used, trait)
-        groupings = distinct_groupings([*persons, *families])
-        if len(groupings) > len(persons):
-            found.related_by, found.group_count = name, int(families[0].max()) + 1
-        kinship = Relatedness()
-        if isinstance(source, DatasetSource):
-            if not self._related_by:
-                self._refuse_undeclared_persons(source, used, genotypes, groupings)
-            scores = marker_scores(source, used, tested) if self._wants_kinship else None
-            if scores is not None and (kinship := kinship_in(scores, persons[0] if persons else None)):
-                found.kinship_markers = len(scores)
-        relatedness = replace(kinship, groupings=groupings)
-        return relatedness, found if relatedness else None
-
-    def _families(self, used: Flags, trait: Floats) -> tuple[str | None, list[Ints]]:
-        if not (name := self._related_by or self.source.family_column):
-            return None, []
-        if self._cells:
-            raise InputError("Cells do not say who is related. Send the samples.", "/related_by")
-        variable = self.source.variable("related_by", name, "/related_by").recoded(self._recodes)
-        of_plink = variable.column.name == self.source.family_column
-        families = distinct_groupings([groups_of(variable, of_plink=of_plink)[used]])
-        # Some files have CASE and CONTROL there.
-        if families and not self._related_by and len(set(zip(families[0], trait, strict=True))) <= 4:
-            return None, []
-        return variable.column.name, families
-
-    def _refuse_undeclared_persons(
-        self, source: DatasetSource, used: Flags, genotypes: Sequence[Ints], known: list[Ints]
-    ) -> None:
-        taken, joint = {variable.column.name for variable in self.variables}, joint_codes(genotypes)
-        suspects = [
-            name
-            for name in source.neighbours(taken)
-            if name not in (*taken, source.family_column)
-            and may_name_persons(source.variable("related_by", name, ""), used, joint, known)
-        ]
-        if suspects:
-            raise InputError(
-                f"The values of {examples(suspects)} repeat with the same genotypes, as they would if one person "
-                "or line had several rows. Such rows are not independent. Give the column that names the person "
-                "as related_by or, if all rows are unrelated, one that differs in every row.",
-                "/related_by",
-            )

@@ -11,6 +11,7 @@ from twolocus.engine.data.dataset import Columns
 from twolocus.engine.data.exposures import Gradient, code_exposure
 from twolocus.engine.data.loading import LOCUS_ROLES, Loader
 from twolocus.engine.data.loci import CodedLocus, joint_codes
+from twolocus.engine.data.relating import relate
 from twolocus.engine.data.request import Cell, Exposure, ObservedRequest, Trait, TraitType
 from twolocus.engine.errors import InputError, all_of
 from twolocus.engine.mixed import Relatedness
@@ -47,6 +48,8 @@ class Observations:
 
     def by_person(self) -> "Observations":
         """A row for each group of related samples that share their genotypes, with their means."""
+        if not self.relatedness.groupings:
+            return self
         units = self.relatedness.units(joint_codes([locus.codes for locus in self.loci]))
         _, firsts, counts = np.unique(units, return_index=True, return_counts=True)
         if len(firsts) == len(units):
@@ -87,8 +90,8 @@ def load_observations(
     sizes, values, squares = (
         (None, measured.transformed(used), None) if measured else _summaries(cells)[:, used]
     )
-    relatedness, relatives = loader.relatives(
-        used, [locus.codes for locus in loci], values, [locus.echo for locus in loci]
+    relatedness, relatives = relate(
+        request, loader, used, [locus.codes for locus in loci], values, [locus.echo for locus in loci]
     )
     if exposure:
         second, gradient = code_exposure(exposed, exposure, used, loci[0])

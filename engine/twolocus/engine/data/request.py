@@ -122,9 +122,6 @@ class WithConditions(RequestModel):
 class WithRelatives(RequestModel):
     related_by: Label | None = None
     """The column whose value is shared by one family, line or patient; by default PLINK's FID. With `samples`, a key of their `covariates`."""
-
-
-class WithKinship(RequestModel):
     kinship: bool = True
     """Estimate how the samples are related from the dataset's markers, if it has enough, and allow for that."""
 

@@ -13,6 +13,7 @@ from twolocus.engine.interaction.binary import BinaryFits
 from twolocus.engine.interaction.bootstrap import Resampling, Round
 from twolocus.engine.interaction.censored import CensoredFits
 from twolocus.engine.interaction.components import sample_variance
+from twolocus.engine.interaction.covariate_terms import with_covariate_terms
 from twolocus.engine.interaction.description import (
     association_in,
     cell_table,
@@ -30,13 +31,13 @@ from twolocus.engine.interaction.design import (
 )
 from twolocus.engine.interaction.estimates import Fitted, coefficients
 from twolocus.engine.interaction.fitting import Fits, Fitter
-from twolocus.engine.interaction.guards import tagged_doses, with_covariate_terms
 from twolocus.engine.interaction.odds import carrier_odds
 from twolocus.engine.interaction.quantitative import QuantitativeTrait
 from twolocus.engine.interaction.related import RelatedFits
 from twolocus.engine.interaction.request import InteractionTestRequest
 from twolocus.engine.interaction.result import EffectTest, GenotypeFrequency, InteractionTestResult, Interval
 from twolocus.engine.interaction.scales import judged, scale_check
+from twolocus.engine.interaction.untyped_variant import tagged_doses
 from twolocus.engine.models.replies import covariances
 
 PLAIN_FIGURES = {"df", "residual_df", "statistic", "p_value_asymptotic"}

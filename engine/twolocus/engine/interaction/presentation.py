@@ -85,9 +85,10 @@ def _sheets(result: InteractionTestResult, level: str) -> dict[str, Sheet]:
     form = PARAMETERIZATIONS.get(result.parameterization, result.parameterization)
     sheets = {
         "tests": Sheet(
-            "The tests.",
+            "The tests. The last three columns are those of the plain model, with no guards.",
             lambda: tests,
-            "label statistic df p_value method",
+            "label p_value method statistic df p_value_asymptotic",
+            p_value_asymptotic="Plain p",
             label="Test",
             statistic=statistic,
             method="By",

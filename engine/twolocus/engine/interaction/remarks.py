@@ -18,8 +18,8 @@ def on_guards(
     if covariate_terms:
         yield ResultNote(
             "covariate_by_locus",
-            f"The covariates, {a} and {b} are not all independent of one another. So the model has terms that let "
-            f"the effects of {a} and {b} change with the covariates, which would else pass for interaction.",
+            f"Something else, such as a covariate or ancestry, goes with {a} or {b}. So the model has further terms "
+            "that let their effects change with it, which would otherwise pass for interaction.",
         )
     if tagged:
         yield ResultNote(

@@ -3,14 +3,14 @@
 from pydantic import Field
 
 from twolocus.engine import limits
-from twolocus.engine.data.request import Exposure, ObservedRequest, WithCovariates, WithKinship
+from twolocus.engine.data.request import Exposure, ObservedRequest, WithCovariates
 from twolocus.engine.errors import InputError
 from twolocus.engine.links import Link
 from twolocus.engine.models.parameterizations import Parameterization
 from twolocus.engine.schema import Alpha, Confidence, Design, Label, Replicates
 
 
-class InteractionTestRequest(ObservedRequest, WithCovariates, WithKinship):
+class InteractionTestRequest(ObservedRequest, WithCovariates):
     exposure: Exposure | None = None
     design: Design | None = None
     """A binary trait's penetrances are given only if this says the sample is unselected, or with `prevalence`."""

@@ -218,7 +218,7 @@ class InteractionTestResult(Account, WithVariance, JobResult):
         if check.verdict == "survives":
             why = "Genotypes change order, which no change of scale can undo."
             if check.crossover_p_value is None or check.crossover_p_value > alpha:
-                why = f"They add up on none of the {len(p_values)} scales that were tried."
+                why = f"They do not add up {on_scales(list(p_values))}."
             return f"{loci} {interact}{where}. {why}"
         if check.verdict == "scale_dependent" and 0 < len(adding) < len(p_values):
             clearest = analysed if test.p_value <= alpha else min(p_values, key=p_values.__getitem__)

@@ -18,7 +18,7 @@ from twolocus.engine.interaction.examination import Examination, concluded
 from twolocus.engine.interaction.presentation import present
 from twolocus.engine.interaction.request import InteractionTestRequest
 from twolocus.engine.interaction.result import InteractionTestResult
-from twolocus.engine.interaction.tagging import haplotype_doses
+from twolocus.engine.interaction.tagging import haplotype_doses, weaker
 from twolocus.engine.penetrance.request import LISTERIA
 from twolocus.engine.resampling import Tally, require_enough_replicates
 from twolocus.engine.stages import NO_CHUNKS, Chunk, Stage, require_time
@@ -111,6 +111,7 @@ def _resample(
 def _warm_up() -> None:
     interaction_test(**LISTERIA, replicates=99)
     haplotype_doses(np.ones(9), False)
+    weaker((0.0, 0.0), (0.0, 0.0))
 
 
 interaction_test = Analysis(

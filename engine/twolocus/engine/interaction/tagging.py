@@ -1,4 +1,7 @@
-"""Two markers can together tag one untyped variant that neither tags alone, and then seem to interact."""
+"""Two markers can together tag one untyped variant that neither tags alone, and then seem to interact.
+
+The rule and the doses are kernels, so that a scan applies the very ones that a test does.
+"""
 
 from collections.abc import Sequence
 

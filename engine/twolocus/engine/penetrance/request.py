@@ -4,11 +4,11 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from twolocus.engine.data.request import ObservedRequest, WithKinship
+from twolocus.engine.data.request import ObservedRequest
 from twolocus.engine.schema import Alpha, Confidence, Design, Label, Replicates
 
 
-class PenetranceFitRequest(ObservedRequest, WithKinship):
+class PenetranceFitRequest(ObservedRequest):
     design: Design = "population"
     """A cross weighs the internal share by Mendelian frequencies. Case-control samples are refused."""
     models: list[Label] | None = Field(None, min_length=1, max_length=100)

@@ -13,6 +13,7 @@ from twolocus.engine.data.covariates import Covariate, design_columns
 from twolocus.engine.data.dataset import Columns
 from twolocus.engine.data.loading import Loader
 from twolocus.engine.data.loci import LocusEcho, joint_codes
+from twolocus.engine.data.relating import relate
 from twolocus.engine.data.sources import DatasetSource
 from twolocus.engine.data.traits import Measured
 from twolocus.engine.errors import InputError
@@ -113,7 +114,7 @@ def load_scan(request: PairScanRequest, work: Groundwork) -> tuple[PackedScan, R
         panel.spread_out(COMPARED_MARKERS),
         key=lambda calls: (np.count_nonzero(calls < 0), -calls.var()),
     )
-    relatedness, account.relatives = loader.relatives(used, telling[:2], scan.trait)
+    relatedness, account.relatives = relate(request, loader, used, telling[:2], scan.trait)
     if relatedness:
         share = 1 / max(
             [relatedness.inflation, *(_inflation(groups, telling) for groups in relatedness.groupings)]

@@ -16,7 +16,7 @@ from twolocus.engine.scan.packed import PackedScan
 TYPICAL_PAIRS = 50
 
 LEAST_SPREAD = 0.3
-"""Of the mean, for a binary trait. Else one unlikely case would outweigh all the other samples."""
+"""Of the mean, for a binary trait. Otherwise one unlikely case would outweigh all the other samples."""
 
 
 @dataclass(frozen=True)

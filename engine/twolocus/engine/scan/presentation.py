@@ -6,7 +6,7 @@ from itertools import groupby
 import numpy as np
 
 from twolocus.engine.reports.phrases import adjustment_of, joined, resampling_of, status_of
-from twolocus.engine.reports.presentation import Chart, Options, Presentation, Sheet
+from twolocus.engine.reports.presentation import Chart, Options, Presentation, Sheet, flat
 from twolocus.engine.reports.style import COLOURS, WIDTH, Canvas, short
 from twolocus.engine.scan.result import PairScanResult
 
@@ -23,12 +23,16 @@ def present(result: PairScanResult, options: Options) -> Presentation:
     sheets = {
         "pairs": Sheet(
             "The best pairs.",
-            result.pairs,
-            "a b p_value_adjusted p_value_unadjusted verdict statistic df sample_size smallest_cell "
+            lambda: (
+                flat(pair) | {"finding": pair.verdict and pair.verdict.replace("_", " ")}
+                for pair in result.pairs
+            ),
+            "a b p_value_adjusted p_value_unadjusted finding statistic df p_value_asymptotic sample_size smallest_cell "
             "association_correlation chromosome_a position_a centimorgans_a chromosome_b position_b centimorgans_b",
             a="Marker A",
             b="Marker B",
             p_value_unadjusted="Unadjusted p",
+            p_value_asymptotic="Plain p",
             p_value_adjusted="Adjusted p",
             **{
                 f"{field}_{role}": f"{word} {role.upper()}" for field, word in PLACES.items() for role in "ab"

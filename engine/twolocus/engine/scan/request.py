@@ -12,7 +12,6 @@ from twolocus.engine.data.request import (
     Trait,
     WithConditions,
     WithCovariates,
-    WithKinship,
     WithRelatives,
 )
 from twolocus.engine.schema import Alpha, Design, JobRequest, Label, Replicates
@@ -20,7 +19,7 @@ from twolocus.engine.schema import Alpha, Design, JobRequest, Label, Replicates
 Names = Annotated[list[Label], Field(min_length=1, max_length=limits.COLUMNS, fail_fast=True)]
 
 
-class PairScanRequest(JobRequest, WithCovariates, WithConditions, WithRelatives, WithKinship):
+class PairScanRequest(JobRequest, WithCovariates, WithConditions, WithRelatives):
     dataset_id: Label
     trait: Trait
     markers: Names | None = None
