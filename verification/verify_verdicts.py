@@ -37,7 +37,7 @@ KINDS = [
     Kind("150 sibships, 30% affected", partial(data.sibships, families=150, binary=0.3), 0.8),
     Kind("1 to 6 visits", data.visits, 1.1),
     Kind("visits, SD by genotype", partial(data.visits, spread=1.4), 1.5),
-    Kind("visits, 25% affected", partial(data.visits, patients=400, binary=0.25), 1.3),
+    Kind("visits, 25% affected", partial(data.visits, patients=1000, binary=0.25), 0.7),
     Kind("a herd that only markers reveal", data.herd, 0.8),
     Kind("the herd, 40% affected", partial(data.herd, binary=0.4), 1.2),
     Kind("inbred lines of five stocks", data.inbred_panel, 1.0),

@@ -7,6 +7,7 @@ from scipy import special
 
 from twolocus.engine import spans
 from twolocus.engine.arrays import Floats, Ints
+from twolocus.engine.cells import MEAN, summarise
 from twolocus.engine.mixed import INDEPENDENT, Correlation, Relatedness
 from twolocus.engine.resampling import generator
 from twolocus.engine.scan.bits import allele_counts
@@ -14,6 +15,7 @@ from twolocus.engine.scan.main_effects import Means, Spreads, fit_means, fit_spr
 from twolocus.engine.scan.packed import PackedScan
 
 TYPICAL_PAIRS = 50
+MOST_BANDS, UNITS_PER_BAND = 10, 50
 
 LEAST_SPREAD = 0.3
 """Of the mean, for a binary trait. Otherwise one unlikely case would outweigh all the other samples."""
@@ -53,11 +55,18 @@ class Null:
     residuals: Floats
     """Each sample's SD and its residual in that unit; or, with `whitening`, each unit's error."""
     whitening: Whitening | None = None
+    risks: Ints | None = None
+    """Each unit's band of risk, for a binary trait with `whitening`. An error's shape follows the risk."""
 
     def draw(self, scan: PackedScan, replicate: int) -> Floats:
         """With no effect to keep, this is a plain permutation within the strata."""
         random, strata = generator(scan.request.seed, "scan", replicate), scan.strata
         drawn = np.empty(len(strata))
+        if self.whitening and self.risks is not None:
+            # With replacement, or a pair whose cells are the bands would never vary.
+            sizes = np.bincount(self.risks)
+            places = (np.cumsum(sizes) - sizes)[self.risks] + random.integers(sizes[self.risks])
+            return self.whitening.to_trait(self.residuals[np.argsort(self.risks, kind="stable")[places]])
         if scan.binary:
             # Each stratum keeps its number of cases, and those of highest liability become them.
             liabilities = self.predictors + random.logistic(size=len(strata))
@@ -136,4 +145,12 @@ def _whitened(
     guarded = replace(
         scan.of_units(units), trait=trait, binary=False, inflation=inflation if inflation > 1e-6 else 1.0
     )
-    return replace(null, residuals=errors, whitening=whitening), guarded
+    if not scan.binary or scan.strata.any():
+        return replace(null, residuals=errors, whitening=whitening), guarded
+    predictors = summarise(units, means.predictors)[MEAN]
+    edges = np.quantile(
+        predictors, np.linspace(0, 1, min(len(errors) // UNITS_PER_BAND, MOST_BANDS) + 1)[1:-1]
+    )
+    risks = np.searchsorted(edges, predictors)
+    errors = errors - summarise(risks, errors)[MEAN][risks]
+    return replace(null, residuals=errors, whitening=whitening, risks=risks), guarded
