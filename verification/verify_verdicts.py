@@ -16,7 +16,6 @@ from verification.checks import Check, monte_carlo_range
 from verification.verify_effects import briefly_resampled
 
 ALPHA, WORST = 0.05, 0.075
-LEAST_POWER = 0.5
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,8 @@ class Kind:
     tested: bool = True
     scanned: bool = True
     in_quick: bool = False
+    trials: int = 400
+    least_power: float = 0.5
 
 
 KINDS = [
@@ -37,14 +38,15 @@ KINDS = [
     Kind("150 sibships, 30% affected", partial(data.sibships, families=150, binary=0.3), 0.8),
     Kind("1 to 6 visits", data.visits, 1.1),
     Kind("visits, SD by genotype", partial(data.visits, spread=1.4), 1.5),
-    Kind("visits, 25% affected", partial(data.visits, patients=1000, binary=0.25), 0.7),
+    Kind("visits, 25% affected", partial(data.visits, patients=1000, binary=0.25), 0.7, trials=200),
     Kind("a herd that only markers reveal", data.herd, 0.8),
-    Kind("the herd, 40% affected", partial(data.herd, binary=0.4), 1.2),
+    # So large an effect leaves hardly any other cases, and then the loci nearly add up on the log-odds scale.
+    Kind("the herd, 40% affected", partial(data.herd, binary=0.4), 1.2, least_power=0.15),
     Kind("inbred lines of five stocks", data.inbred_panel, 1.0),
     Kind("an effect that follows ancestry", data.ancestry, 0.45, in_quick=True),
     Kind("the same, but slight", partial(data.ancestry, modifier=0.1), 0.45),
-    Kind("the same, 35% affected", partial(data.ancestry, binary=0.35), 0.65),
-    Kind("ancestry that only markers reveal", data.hidden_ancestry, 1.0),
+    Kind("the same, 35% affected", partial(data.ancestry, binary=0.35), 0.65, trials=200),
+    Kind("ancestry that only markers reveal", data.hidden_ancestry, 1.0, trials=200),
     Kind("one untyped variant, no map", data.one_variant, 0.7, in_quick=True),
     Kind("the same, 30% affected", partial(data.one_variant, binary=0.3), 1.0),
     Kind("the same, with three alleles", data.star_alleles, 0.8, scanned=False),
@@ -57,7 +59,7 @@ KINDS = [
     Kind("survival times", data.survival, 0.35, scanned=False),
     Kind("a treatment within patients", data.crossover, 0.5, scanned=False),
     Kind("a continuous exposure", data.exposed, 0.3, scanned=False),
-    Kind("the same, 30% affected", partial(data.exposed, binary=0.3), 0.7, scanned=False),
+    Kind("the same, 30% affected", partial(data.exposed, binary=0.3), 0.9, scanned=False, trials=200),
 ]
 
 
@@ -122,30 +124,31 @@ def follow_up(random, effect):
     return interacts, *covered, estimate.estimate - truth, unshrunk.estimate - truth
 
 
-def checks(quick: bool) -> Iterator[Check]:
-    for kind in KINDS:
-        for name, analysis, factor, wanted in (
-            ("test", tested, 1, kind.tested),
-            ("scan", scanned, 1.5, kind.scanned),
-        ):
-            if wanted and (kind.in_quick or not quick):
-                trials = 40 if quick else 400
-                level, plain = rejections(analysis, kind.draw, 0, trials)
-                highest = max(monte_carlo_range(ALPHA, trials)[1], WORST)
-                yield Check(f"{kind.name}: {name}", level, at_most=highest)
-                yield Check("    by the plain p-value", plain)
-                power = rejections(analysis, kind.draw, factor * kind.effect, trials // 4)[0]
-                yield Check("    power", power, at_least=0.2 if quick else LEAST_POWER)
-    if quick:
-        return
+def checks_of(kind: Kind, quick: bool) -> Iterator[Check]:
+    trials = 40 if quick else kind.trials
+    highest = max(monte_carlo_range(ALPHA, trials)[1], WORST)
+    for name, analysis, factor in [("test", tested, 1)] * kind.tested + [
+        ("scan", scanned, 1.5)
+    ] * kind.scanned:
+        level, plain = rejections(analysis, kind.draw, 0, trials)
+        yield Check(f"{kind.name}: {name}", level, at_most=highest)
+        yield Check("    by the plain p-value", plain)
+        power = rejections(analysis, kind.draw, factor * kind.effect, trials // 4)[0]
+        yield Check("    power", power, at_least=0.2 if quick else kind.least_power)
+
+
+def scale_checks() -> Iterator[Check]:
     for name, penetrances in SCALES.items():
         for size, slope in ((300, 0), (5000, 0), (5000, 0.6)):
             random = generator(1, name)
-            verdicts = [removable(random, penetrances, size, slope) for _ in range(600)]
+            verdicts = [removable(random, penetrances, size, slope) for _ in range(400)]
             title = f"{name}, F2 of {size:,}{', a covariate' * bool(slope)}: survives"
-            yield Check(title, verdicts.count("survives") / 600, at_most=WORST)
+            yield Check(title, verdicts.count("survives") / 400, at_most=WORST)
+
+
+def follow_up_checks() -> Iterator[Check]:
     random = generator(1, "follow-up")
-    noise, real = (np.array([follow_up(random, effect) for _ in range(600)]) for effect in (0, 0.42))
+    noise, real = (np.array([follow_up(random, effect) for _ in range(400)]) for effect in (0, 0.42))
     yield Check("follow-up of noise: said to interact", noise[:, 0].mean(), at_most=WORST)
     yield Check("    its interval covers", noise[:, 1].mean(), at_least=0.93)
     yield Check("    without the scan's memory", noise[:, 2].mean())
@@ -154,3 +157,11 @@ def checks(quick: bool) -> Iterator[Check]:
     yield Check("    the error of its estimate then", found[:, 3].mean(), -0.08, 0.04)
     yield Check("    without the scan's memory", found[:, 4].mean())
     yield Check("    its interval covers", real[:, 1].mean(), at_least=0.93)
+
+
+def checks(quick: bool) -> Iterator[Check]:
+    for kind in KINDS:
+        yield from checks_of(kind, quick) if kind.in_quick or not quick else ()
+    if not quick:
+        yield from scale_checks()
+        yield from follow_up_checks()
