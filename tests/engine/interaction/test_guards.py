@@ -123,7 +123,7 @@ def test_a_pair_that_was_picked_from_noise_has_no_interaction_left():
 def test_the_stronger_a_picked_pair_the_less_it_shrinks_and_its_p_value_has_no_floor():
     results = [picked(effect, p_value_adjusted=0.005, replicates=199) for effect in (0.27, 0.33, 0.7)]
     kept = [result.effects[5].estimate / naive.effects[5].estimate for result, naive in results]
-    assert 0.3 < kept[0] < kept[1] < 0.95 < kept[2] < 1
+    assert 0.3 < kept[0] < kept[1] < 0.99 < kept[2] <= 1
     result, naive = results[2]
     assert result.tests[0].p_value == pytest.approx(1000 * naive.tests[0].p_value, abs=0, rel=1e-9)
 

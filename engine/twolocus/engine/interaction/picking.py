@@ -40,8 +40,8 @@ def adjusted(test: EffectTest, picking: Picking, name: str | None = None) -> Eff
 def share_to_keep(p_value: float | None, df: int, picking: Picking, alpha: float) -> float:
     """Of the effects that were searched for.
 
-    It is 0 unless the pair is significant. If it is, their length is the mean of its likelihood given that the
-    pair passed the threshold (after Ghosh, Zou and Wright, 2008).
+    It is 0 unless the pair is significant. If it is, it is the share that the mean of their length's likelihood
+    keeps once that is conditioned on passing the threshold (after Ghosh, Zou and Wright, 2008).
     """
     if p_value is None or p_value < SMALLEST_P_VALUE or not df:
         return 1.0
@@ -49,8 +49,9 @@ def share_to_keep(p_value: float | None, df: int, picking: Picking, alpha: float
         return 0.0
     observed, threshold = special.chdtri(df, [p_value, p_value * alpha / adjusted])
     lengths = np.linspace(0, np.sqrt(observed) + 6, 200)
-    likelihoods = stats.ncx2.pdf(observed, df, lengths**2) / stats.ncx2.sf(threshold, df, lengths**2)
-    return min(float(np.average(lengths, weights=likelihoods) / np.sqrt(observed)), 1.0)
+    plain = stats.ncx2.pdf(observed, df, lengths**2)
+    given_passing = plain / stats.ncx2.sf(threshold, df, lengths**2)
+    return float(np.average(lengths, weights=given_passing) / np.average(lengths, weights=plain))
 
 
 def shrunk(fitted: Fitted, layout: CellLayout, searched: Hypothesis, share: float) -> Fitted:
