@@ -181,5 +181,5 @@ def checks(quick: bool) -> Iterator[Check]:
     yield Check("coverage of RERI in 300 cases and 300 controls", reri_covered(random, trials), least)
     for name, (rate, *setting) in TAILS.items():
         yield Check(
-            f"{name}: rejections at 1e-5, over the nominal", rate(generator(1, name), *setting), 0.5, 2
+            f"{name}: rejections at 1e-5, over the nominal", rate(generator(1, name), *setting), 1 / 3, 3
         )

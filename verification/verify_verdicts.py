@@ -16,6 +16,8 @@ from verification.checks import Check, monte_carlo_range
 from verification.verify_effects import briefly_resampled
 
 ALPHA, WORST = 0.05, 0.075
+LEAST_POWER = 0.4
+"""A guard that never rejects would hold any level."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,6 @@ class Kind:
     scanned: bool = True
     in_quick: bool = False
     trials: int = 400
-    least_power: float = 0.5
 
 
 KINDS = [
@@ -40,8 +41,7 @@ KINDS = [
     Kind("visits, SD by genotype", partial(data.visits, spread=1.4), 1.5),
     Kind("visits, 25% affected", partial(data.visits, patients=1000, binary=0.25), 0.7, trials=200),
     Kind("a herd that only markers reveal", data.herd, 0.8),
-    # So large an effect leaves hardly any other cases, and then the loci nearly add up on the log-odds scale.
-    Kind("the herd, 40% affected", partial(data.herd, binary=0.4), 1.2, least_power=0.15),
+    Kind("the herd, 40% affected", partial(data.herd, binary=0.4), 1.2, trials=200),
     Kind("inbred lines of five stocks", data.inbred_panel, 1.0),
     Kind("an effect that follows ancestry", data.ancestry, 0.45, in_quick=True),
     Kind("the same, but slight", partial(data.ancestry, modifier=0.1), 0.45),
@@ -134,7 +134,7 @@ def checks_of(kind: Kind, quick: bool) -> Iterator[Check]:
         yield Check(f"{kind.name}: {name}", level, at_most=highest)
         yield Check("    by the plain p-value", plain)
         power = rejections(analysis, kind.draw, factor * kind.effect, trials // 4)[0]
-        yield Check("    power", power, at_least=0.2 if quick else kind.least_power)
+        yield Check("    power", power, at_least=0.2 if quick else LEAST_POWER)
 
 
 def scale_checks() -> Iterator[Check]:

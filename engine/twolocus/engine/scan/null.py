@@ -29,6 +29,8 @@ class Whitening:
     fitted: Floats
     """An orthonormal basis of the model, once whitened."""
     units: Ints
+    spreads: Floats
+    """From the scaled residuals to the scores of a binary trait. The least is 1, so no F lacks a residual."""
 
     def to_units(self, whitened: Floats) -> Floats:
         """One exchangeable error for each unit."""
@@ -37,7 +39,9 @@ class Whitening:
     def to_trait(self, errors: Floats) -> Floats:
         """One value for each unit."""
         whitened = (errors / np.sqrt(np.bincount(self.units)))[self.units]
-        return np.bincount(self.units, self.correlation.scores(self._left(whitened))).astype(np.float64)
+        return np.bincount(self.units, self.spreads * self.correlation.scores(self._left(whitened))).astype(
+            np.float64
+        )
 
     def _left(self, whitened: Floats) -> Floats:
         return whitened - self.fitted @ (whitened @ self.fitted)
@@ -116,9 +120,14 @@ def _linearised(scan: PackedScan, means: Means, sds: Floats) -> tuple[Floats, Fl
     design = np.column_stack([np.ones(len(sds)), means.terms])
     if not scan.binary:
         return design / sds[:, None], means.residuals / sds
-    variances = special.expit(means.predictors) * special.expit(-means.predictors)
-    sds = np.sqrt(variances).clip(LEAST_SPREAD * np.sqrt(variances.mean()) + 1e-9)
+    variances, sds = _binomial_spreads(means)
     return design * (variances / sds)[:, None], means.residuals / sds
+
+
+def _binomial_spreads(means: Means) -> tuple[Floats, Floats]:
+    """Each sample's variance, and its SD with a floor."""
+    variances = special.expit(means.predictors) * special.expit(-means.predictors)
+    return variances, np.sqrt(variances).clip(LEAST_SPREAD * np.sqrt(variances.mean()) + 1e-9)
 
 
 def _correlation(scan: PackedScan, relatedness: Relatedness, means: Means, sds: Floats) -> Correlation:
@@ -129,7 +138,9 @@ def _whitened(
     scan: PackedScan, null: Null, means: Means, correlation: Correlation, units: Ints
 ) -> tuple[Null, PackedScan]:
     design, residuals = map(correlation.whiten, _linearised(scan, means, null.spreads))
-    whitening = Whitening(correlation, spans.range_of(design), units)
+    sds = _binomial_spreads(means)[1] if scan.binary else np.ones(len(units))
+    whitening = Whitening(correlation, spans.range_of(design), units, sds / sds.min())
+    weights = summarise(units, whitening.spreads**2)[MEAN]
     errors = whitening.to_units(residuals)
     trait, inflation = whitening.to_trait(errors), 1.0
     if correlation:
@@ -138,12 +149,21 @@ def _whitened(
         counts = allele_counts(scan.planes[markers], len(units))
         products = counts * np.roll(counts, TYPICAL_PAIRS, axis=0)
         products -= products.mean(axis=1, keepdims=True)
+        products *= whitening.spreads
         weighed = sum((whitening.to_units(each) ** 2).sum() for each in correlation.whiten(products.T).T)
         inflation = float(
-            weighed / (products**2 / np.bincount(units)[units]).sum() * (errors**2).mean() / trait.var()
+            weighed
+            / (products**2 / np.bincount(units)[units]).sum()
+            * (errors**2).mean()
+            * (weights @ weights)
+            / (trait @ trait)
         )
     guarded = replace(
-        scan.of_units(units), trait=trait, binary=False, inflation=inflation if inflation > 1e-6 else 1.0
+        scan.of_units(units),
+        trait=trait,
+        binary=False,
+        weights=weights,
+        inflation=inflation if inflation > 1e-6 else 1.0,
     )
     if not scan.binary or scan.strata.any():
         return replace(null, residuals=errors, whitening=whitening), guarded

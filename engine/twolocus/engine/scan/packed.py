@@ -70,6 +70,8 @@ class PackedScan:
     marker_map: MarkerMap
     inflation: float = 1.0
     """What F would be on average without an effect, if the trait is not one of independent samples."""
+    weights: Floats | None = None
+    """Each sample's information, if the trait holds the scores of a binary one."""
 
     @classmethod
     def of(

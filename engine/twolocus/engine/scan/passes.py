@@ -67,7 +67,17 @@ def scan_block(scan: PackedScan, outcomes: Floats, block: Block, records: Record
     compared = models(scan.request.test)
     linkage = linkage_for(scan.marker_map, compared)
     if not scan.binary:
-        scan_means(scan.planes, outcomes, scan.covariates, block, compared, linkage, records, scan.inflation)
+        scan_means(
+            scan.planes,
+            outcomes,
+            scan.covariates,
+            block,
+            compared,
+            linkage,
+            records,
+            scan.inflation,
+            scan.weights,
+        )
     elif scan.covariates.shape[1]:
         scan_adjusted(scan.planes, outcomes, scan.covariates, block, compared, linkage, records)
     else:

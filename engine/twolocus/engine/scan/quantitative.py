@@ -26,12 +26,13 @@ def scan_means(
     linkage: Linkage,
     records: Records,
     inflation: float,
+    weights: Floats | None,
 ) -> None:
     """The covariates are centred and uncorrelated, with a variance of 1. Each F is divided by `inflation`."""
     size, width = covariates.shape
     residuals = outcomes - outcomes.mean(axis=1, keepdims=True)
     residuals -= residuals @ covariates @ covariates.T / size
-    data = summands(planes, np.ones(size), covariates, residuals)
+    data = summands(planes, np.ones(size) if weights is None else weights, covariates, residuals)
     rows = margins(planes, range(block.row_start, block.row_stop), data)
     matrix, effects = np.empty((width + 9, width + 9)), np.empty((2, width + 9, len(outcomes)))
     for tile in block.tiles():
