@@ -121,6 +121,7 @@ LEVELS = [
     Setting("skewed, 400 at frequency 0.3, corner SD 3", measurements(400, 0.3, 3, skewed=True)),
     Setting("skewed, 1,000 at frequency 0.3, corner SD 3", measurements(1000, 0.3, 3, skewed=True)),
     Setting("normal, F2 of 60, equal SDs", measurements(60, 0.5)),
+    Setting("normal, F2 of 60, corner SD 3", measurements(60, 0.5, 3)),
     Setting("normal, F2 of 280, equal SDs", measurements(280, 0.5)),
     Setting("normal, F2 of 280, corner SD 3", measurements(280, 0.5, 3)),
     Setting("skewed, F2 of 280, corner SD 3", measurements(280, 0.5, 3, skewed=True)),
@@ -130,6 +131,7 @@ LEVELS = [
 
 POWERS = [
     Setting("normal, 400 at frequency 0.3, corner up 2 SD", measurements(400, 0.3, corner_shift=2)),
+    Setting("normal, F2 of 70, corner up 2.5 SD", measurements(70, 0.5, corner_shift=2.5)),
     Setting("normal, F2 of 200, corner up 1.5 SD", measurements(200, 0.5, corner_shift=1.5)),
 ]
 

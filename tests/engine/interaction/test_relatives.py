@@ -20,9 +20,7 @@ def random(seed=1):
 def test_families_get_the_estimates_of_a_random_intercept_model():
     frame, fields = ordinary_data.sibships(random(), 0.5)
     result = tl.interaction_test(frame, **LOCI, **fields)
-    outside = smf.mixedlm("y ~ C(m0) * C(m1)", frame, groups=frame.family).fit(
-        method="lbfgs", pgtol=1e-10, factr=10
-    )
+    outside = smf.mixedlm("y ~ C(m0) * C(m1)", frame, groups=frame.family).fit(method="powell")
     effect, term = named(result.effects)["add_add"], "C(m0)[T.1]:C(m1)[T.1]"
     assert effect.estimate == pytest.approx(outside.params[term], abs=1e-4)
     assert effect.standard_error == pytest.approx(outside.bse[term], rel=0.15)

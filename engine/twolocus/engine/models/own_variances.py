@@ -17,9 +17,12 @@ PRIOR_DF = 1.0
 UNEQUAL = 0.2
 """The p-value of Bartlett's test below which no variance is pooled."""
 
+RARE = 0.25
+"""Of the average cell's size. Among cells that are all small, unequal variances do F little harm."""
+
 MOST_UNCHECKED_DF = 2.5
 STANDS_OUT, LEANED_ON = 2.0, 0.15
-"""A cell with fewer d.f. could be wide unnoticed. It is not pooled if its z and its share of the test pass these."""
+"""A rare cell with fewer d.f. could be wide unnoticed. It is not pooled if its z and its share of the test pass these."""
 
 
 def moderated(squares: Floats, dfs: Floats, pooled: Floats | float) -> Floats:
@@ -63,7 +66,9 @@ class CellErrors:
     def unsafe_to_pool(self, contrasts: Contrasts, cell_count: int) -> Flags:
         shares = (contrasts.tested**2).sum(axis=-1)
         stands_out = contrasts.plain_misfits(self.values) ** 2 > STANDS_OUT**2 * self.pooled * shares
-        unchecked = (self.dfs < MOST_UNCHECKED_DF) & (shares > LEANED_ON)
+        sizes = self.dfs + 1
+        rare = sizes < RARE * sizes[..., :cell_count].mean(axis=-1, keepdims=True)
+        unchecked = rare & (self.dfs < MOST_UNCHECKED_DF) & (shares > LEANED_ON)
         return np.asarray((stands_out & unchecked) | (self._bartlett(cell_count) < UNEQUAL)[:, None])
 
     def statistics(self, contrasts: Contrasts, own: Flags) -> Floats:

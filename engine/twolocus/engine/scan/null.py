@@ -15,7 +15,6 @@ from twolocus.engine.scan.main_effects import Means, Spreads, fit_means, fit_spr
 from twolocus.engine.scan.packed import PackedScan
 
 TYPICAL_PAIRS = 50
-MOST_BANDS, UNITS_PER_BAND = 10, 50
 
 LEAST_SPREAD = 0.3
 """Of the mean, for a binary trait. Otherwise one unlikely case would outweigh all the other samples."""
@@ -59,18 +58,17 @@ class Null:
     residuals: Floats
     """Each sample's SD and its residual in that unit; or, with `whitening`, each unit's error."""
     whitening: Whitening | None = None
-    risks: Ints | None = None
-    """Each unit's band of risk, for a binary trait with `whitening`. An error's shape follows the risk."""
+    chances: Floats | None = None
+    """Each unit's chance of being affected, for a binary trait with `whitening`. `spreads` are then the units' too."""
 
     def draw(self, scan: PackedScan, replicate: int) -> Floats:
         """With no effect to keep, this is a plain permutation within the strata."""
         random, strata = generator(scan.request.seed, "scan", replicate), scan.strata
         drawn = np.empty(len(strata))
-        if self.whitening and self.risks is not None:
-            # With replacement, or a pair whose cells are the bands would never vary.
-            sizes = np.bincount(self.risks)
-            places = (np.cumsum(sizes) - sizes)[self.risks] + random.integers(sizes[self.risks])
-            return self.whitening.to_trait(self.residuals[np.argsort(self.risks, kind="stable")[places]])
+        if self.whitening and self.chances is not None:
+            # Permuted residuals would carry a real interaction's unlikely cases into every replicate.
+            affected = random.random(len(strata)) < self.chances
+            return self.whitening.to_trait((affected - self.chances) / self.spreads)
         if scan.binary:
             # Each stratum keeps its number of cases, and those of highest liability become them.
             liabilities = self.predictors + random.logistic(size=len(strata))
@@ -167,10 +165,5 @@ def _whitened(
     )
     if not scan.binary or scan.strata.any():
         return replace(null, residuals=errors, whitening=whitening), guarded
-    predictors = summarise(units, means.predictors)[MEAN]
-    edges = np.quantile(
-        predictors, np.linspace(0, 1, min(len(errors) // UNITS_PER_BAND, MOST_BANDS) + 1)[1:-1]
-    )
-    risks = np.searchsorted(edges, predictors)
-    errors = errors - summarise(risks, errors)[MEAN][risks]
-    return replace(null, residuals=errors, whitening=whitening, risks=risks), guarded
+    chances, spreads = (summarise(units, each)[MEAN] for each in (special.expit(means.predictors), sds))
+    return replace(null, spreads=spreads, whitening=whitening, chances=chances), guarded
