@@ -134,7 +134,7 @@ def exposed(random, effect, size=600, binary=0.0):
 
 
 def survival(random, effect, size=2500):
-    """Hazards multiply, and follow-up ends when half are still alive."""
+    """Hazards multiply, and follow-up ends while many are still alive."""
     markers = unlinked(random, size, 2)
     frame, _ = study(markers, 0.7 * markers.sum(axis=0) + np.log(random.weibull(1.2, size)), effect)
     return frame.assign(y=np.exp(frame.y)), {"trait": {"column": "y", "transform": "log", "ceiling": 2.1}}
