@@ -9,7 +9,11 @@ from twolocus.workers.store.opening import FORMAT
 
 
 def holds(now, then):
-    """A later release may add fields, but must keep every one."""
+    """A later release may add fields and artifacts, but must keep every one."""
+    if isinstance(then, dict) and isinstance(then.get("artifacts"), list):
+        now, then = (
+            job | {"artifacts": {each["name"]: each for each in job["artifacts"]}} for job in (now, then)
+        )
     if isinstance(then, dict):
         return all(name in now and holds(now[name], value) for name, value in then.items())
     return len(now) == len(then) and all(map(holds, now, then)) if isinstance(then, list) else now == then
