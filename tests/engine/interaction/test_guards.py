@@ -151,3 +151,15 @@ def test_patients_who_differ_in_their_response_count_once_each():
     )
     found = tl.interaction_test(frame, a="m0", **fields).tests[0].p_value
     assert np.log(found) == pytest.approx(np.log(f_test("y ~ 1", "y ~ C(m0)", responses)), rel=0.15)
+
+
+def test_association_that_population_structure_explains_is_no_sign_of_linkage():
+    slight = summaries([0, 0, 0, 0.5], 1, [5250, 4750, 4750, 5250], [0, 0, 1, 1], [0, 1, 0, 1])
+    random, stock = np.random.default_rng(1), np.arange(400) % 2
+    frequencies = random.beta(3, 3, (600, 2))
+    frequencies[:2] = 0.25, 0.75
+    markers = 2 * (random.random((600, 400)) < frequencies[:, stock])
+    frame, fields = ordinary_data.study(markers, random.normal(size=400), 2)
+    for result in (analyse(slight), tl.interaction_test(frame, a="m0", b="m1", **fields)):
+        assert result.association.p_value_asymptotic < 1e-4
+        assert result.tests[0].p_value < 1e-4

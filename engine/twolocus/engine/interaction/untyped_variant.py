@@ -73,7 +73,8 @@ def _association(
     data: Observations, layout: CellLayout, of_a: Floats, of_b: Floats, weights: Floats
 ) -> list[tuple[float, float]]:
     """For each two alleles, their correlation given the covariates, and its z, which allows for relatives."""
-    design, size = np.column_stack([np.ones(len(of_a)), layout.covariates.varying]), weights.sum()
+    adjusted = layout.covariates.varying, data.relatedness.ancestry(len(of_a))
+    design, size = np.column_stack([np.ones(len(of_a)), *adjusted]), weights.sum()
     if np.count_nonzero(weights) <= design.shape[1]:
         return [(0.0, 0.0) for _ in product(of_a.T, of_b.T)]
     fitted, found = spans.weighted_span(design, weights), list[tuple[float, float]]()
