@@ -10,6 +10,7 @@ from tests.running import running_service
 from twolocus.engine.clustering.mixture import best_fit, quick_fit
 from twolocus.engine.clustering.trait import from_samples
 from verification.clustering_data import Study
+from verification.pharmacogenetic_data import Cohort
 
 COUNTS = (2, 3, 4)
 STUDIES = {
@@ -76,16 +77,46 @@ def optima(name, data_sets, random):
         report(f"{name}, K = {count}, optimum found", figure, "as often as plain", quick >= plain)
 
 
-def whole_job(groups, values):
+def whole_jobs(groups, values):
     samples = [
-        {"a": f"*1/*{g + 1}", "value": value} for g, value in zip(groups, values.tolist(), strict=True)
+        {"a": f"*1/*{g + 1}", "value": value}
+        for g, value in zip(groups, np.exp(values).tolist(), strict=True)
     ]
+    cohort = Cohort(5000, age_slope=-0.3, age_spread=0.2, slips=(1000,), below_limit=0.05)
+    random = np.random.default_rng(1)
+    large = cohort.study(random).assign(
+        sex=random.choice(["f", "m"], 5000), weight=random.normal(75, 12, 5000)
+    )
+    columns = {"a": {"column": "gene"}, "trait": {"column": "level"}, "covariates": ["age", "sex", "weight"]}
+    paper = {"robust": False, "calibration": "parametric", "trait": {"transform": "log"}}
     with running_service(processes=2) as service:
-        start = time.perf_counter()
-        result = service.client.analyse("genotype-clusterings", {"samples": samples, "seed": 1})
-        wall = time.perf_counter() - start
-    what = f"the default job, {len(result['steps'])} steps and stability, on 2 workers"
-    report(what, f"{wall:.2f} s wall", "under 10 s", wall < 10)
+        client = service.client
+        columns["dataset_id"] = client.upload({"large.csv": large.to_csv(index=False)})["id"]
+        for name, body, most in (
+            ("158 samples, the default", {"samples": samples}, 2.4),
+            ("158 samples, the paper's method", {"samples": samples} | paper, 1.2),
+            ("5,000 samples with three covariates", columns, None),
+        ):
+            walls = []
+            for seed in range(3):
+                start = time.perf_counter()
+                job = client.finish(client.submit("genotype-clusterings", body | {"seed": seed}))
+                walls.append(time.perf_counter() - start)
+            what, wall = (
+                f"{name}, {len(job['result']['steps'])} steps and stability, on 2 workers",
+                np.median(walls),
+            )
+            report(what, f"{wall:.2f} s wall", f"under {most} s" if most else "", wall < (most or np.inf))
+        patients = [
+            {"a": row.gene, "covariates": {"age": row.age, "sex": row.sex, "weight": row.weight}}
+            for row in large.itertuples()
+        ]
+        for count in (1, 1, 5000):
+            start = time.perf_counter()
+            client.post(
+                f"/v1/genotype-clusterings/{job['id']}/predictions", json={"samples": patients[:count]}
+            ).raise_for_status()
+            report(f"predictions for {count:,}", f"{time.perf_counter() - start:.3f} s wall")
 
 
 def main():
@@ -95,4 +126,4 @@ def main():
         speed(name, data_sets[:TIMED_DATA_SETS])
         optima(name, data_sets, random)
 
-    whole_job(*drawn["three clusters"][0])
+    whole_jobs(*drawn["three clusters"][0])

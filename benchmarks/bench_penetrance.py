@@ -1,10 +1,11 @@
-"""Penetrance fits beside R's glm.fit and optim, and the default Listeria job."""
+"""Penetrance fits beside R's glm.fit and optim, and default jobs."""
 
 import time
 
 import numpy as np
 
 from benchmarks.measure import cpu_seconds, report, run_r
+from tests.engine.penetrance.definitions import cells_of, counts_of
 from tests.running import running_service
 from twolocus.engine.models.mechanisms import CLASSICAL_NAMES, model_named
 from twolocus.engine.penetrance.fitting import Counts, best_fit, fit_tables
@@ -50,10 +51,28 @@ def main() -> None:
         report(name, figure, "100 times", needed / ours >= 100)
 
     with running_service() as service:
-        started = time.perf_counter()
-        service.client.analyse("penetrance-fits", LISTERIA)
-        wall = time.perf_counter() - started
-    report("default Listeria job", f"{wall:.1f} s", "under 10 s", wall < 10)
+        service.client.analyse("penetrance-fits", LISTERIA | {"replicates": 99})
+        for name, request in _jobs(rng).items():
+            walls = []
+            for seed in range(5):
+                started = time.perf_counter()
+                service.client.analyse("penetrance-fits", request | {"seed": seed})
+                walls.append(time.perf_counter() - started)
+            report(f"default job, {name}", f"{np.median(walls):.2f} s", "under 1 s", np.median(walls) < 1)
+
+
+def _jobs(rng: np.random.Generator) -> dict[str, dict]:
+    def cells(risks: np.ndarray, size: int) -> list[dict]:
+        total = rng.multinomial(size, np.outer([1, 2, 1], [1, 2, 1]).ravel() / 16)
+        return cells_of(counts_of(rng.binomial(total, risks), total))
+
+    a, b = np.divmod(np.arange(9), 3)
+    return {
+        "Listeria": LISTERIA,
+        "inhibition in an F2 of 300": {"cells": cells(0.1 + 0.35 * a * (1 - 0.4 * b), 300), "design": "f2"},
+        "no effect in an F2 of 200": {"cells": cells(np.full(9, 0.3), 200), "design": "f2"},
+        "2,000 cases and controls": {"cells": cells(0.35 + 0.08 * (a + b), 2000), "prevalence": 0.01},
+    }
 
 
 def _never_worse(name: str, ours: np.ndarray, theirs: np.ndarray) -> None:

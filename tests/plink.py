@@ -6,7 +6,7 @@ import numpy as np
 from bed_reader import to_bed
 
 
-def write_bed(prefix, markers, phenotype, chromosomes=None):
+def write_bed(prefix, markers, phenotype, chromosomes=None, spacing=1):
     """Marker i is named m{i}. A binary phenotype is 1 or 2. Returns the files by name, ready to upload."""
     count, size = markers.shape
     properties = {
@@ -14,7 +14,7 @@ def write_bed(prefix, markers, phenotype, chromosomes=None):
         "pheno": list(map(str, phenotype)),
         "sid": [f"m{index}" for index in range(count)],
         "chromosome": chromosomes or ["1"] * count,
-        "bp_position": np.arange(count) + 1,
+        "bp_position": spacing * np.arange(count) + 1,
         "allele_1": ["A"] * count,
         "allele_2": ["G"] * count,
     }

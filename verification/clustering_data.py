@@ -1,12 +1,15 @@
 """Simulated studies with known clusters, shared by the clustering checks, tests and benchmark."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 import twolocus as tl
+from twolocus.engine.clustering.measurements import Measurements
+from twolocus.engine.clustering.screening import Screening
 from twolocus.engine.clustering.trait import from_samples
+from twolocus.engine.mixed import Relatedness
 
 ERRORS = {
     "normal": lambda random, size: random.normal(size=size),
@@ -33,6 +36,10 @@ class Study:
     covariates: bool = False
     medicated_sd: float = 1.0
     two_locus_samples: int = 200
+    age_spread: float = field(default=0.0, repr=False)
+    """The slope of the log SD on age. A study's repr seeds it, so this and `offset` vary the same draws."""
+    offset: float = field(default=0.0, repr=False)
+    """With enough, all values are positive, and a scale is chosen."""
 
     def draw(self, random):
         """Each group's cluster, and the arguments of `trait_of` and `clustered`."""
@@ -43,6 +50,7 @@ class Study:
         groups, places = np.repeat(np.arange(self.group_count), sizes), random.permutation(self.group_count)
         clusters = places % len(self.means) if self.raised is None else (places < self.raised).astype(int)
         means, sds = np.array(np.broadcast_arrays(self.means, self.sds))[:, clusters[groups]]
+        means = means + self.offset
         errors = sds * ERRORS[self.errors](random, len(groups))
         if not self.covariates:
             return clusters, (groups, means + errors)
@@ -50,7 +58,12 @@ class Study:
         # Both covariates go with genotype, so leaving them out would show an effect that is not there.
         age = random.normal(size=self.group_count)[groups] + random.normal(size=len(groups))
         medicated = random.random(len(groups)) < random.uniform(0.05, 0.6, self.group_count)[groups]
-        values = means + 0.5 * age + medicated + errors * np.where(medicated, self.medicated_sd, 1.0)
+        values = (
+            means
+            + 0.5 * age
+            + medicated
+            + errors * self.medicated_sd**medicated * np.exp(self.age_spread * age)
+        )
         return clusters, (groups, values, np.column_stack([age, medicated]))
 
 
@@ -80,3 +93,11 @@ def clustered(groups, values, covariates=None, **fields):
 def members(result):
     """The groups of each cluster."""
     return [[int(name.rpartition("*")[2]) - 1 for name in cluster.genotypes] for cluster in result.clusters]
+
+
+def default_trait_of(groups, values, covariates=None):
+    """The trait as a default request has it, on the scale that it chooses and without outliers."""
+    named = _by_name(covariates)
+    columns = np.column_stack([np.empty((len(values), 0)), *named.values()])
+    data = Measurements(groups, values, np.zeros(len(values), np.int64), columns, list(named), Relatedness())
+    return Screening.of(data).settled()[2]

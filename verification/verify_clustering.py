@@ -12,7 +12,7 @@ from twolocus.engine.clustering.result import STABLE
 from twolocus.engine.clustering.stability import agrees
 from twolocus.engine.resampling import Tally, generator
 from verification.checks import Check, monte_carlo_range
-from verification.clustering_data import ERRORS, Study, clustered, trait_of
+from verification.clustering_data import ERRORS, Study, clustered, default_trait_of, trait_of
 
 ALPHA = 0.05
 BATCHES = (10, 19, 30, 40)
@@ -24,6 +24,8 @@ TWO_CLUSTERS = {
     "2 SD apart, SDs 1 and 2": {"means": (0, 2), "sds": (1, 2)},
     "one group 2 SD up": {"means": (0, 2), "raised": 1},
     "2 SD apart, covariates": {"means": (0, 2), "covariates": True},
+    "2 SD apart, an SD that follows age": {"means": (0, 2), "covariates": True, "age_spread": 0.3},
+    "2 SD apart, a scale to choose": {"means": (0, 2), "offset": 3.5},
 }
 POWER_SETTINGS = {
     (1, 9): (0, 0.5),
@@ -62,7 +64,7 @@ def rejection_rate(study, count, data_sets, scheme=default, **choices):
     request, rejections = GenotypeClusteringRequest(seed=0, **choices), 0
     for index in range(data_sets):
         random = generator(1, f"{study}", index)
-        trait = trait_of(*study.draw(random)[1])
+        trait = (default_trait_of if scheme is default else trait_of)(*study.draw(random)[1])
         observed = statistics(trait, request, count, trait.cells[None])[0]
         draw, tally = scheme(trait, request, count), Tally()
         for size in BATCHES:
@@ -82,6 +84,10 @@ def levels(study, data_sets, two_clusters):
     yield Check(f"level, 1 v 2, covariates, {where}", rejection_rate(adjusted, 1, data_sets), at_most=0.075)
     rate = rejection_rate(replace(adjusted, medicated_sd=2.0), 1, data_sets)
     yield Check(f"level, 1 v 2, a covariate doubles the SD, {where}", rate, at_most=0.075)
+    rate = rejection_rate(replace(adjusted, age_spread=0.3), 1, data_sets)
+    yield Check(f"level, 1 v 2, an SD that follows age, {where}", rate, at_most=0.075)
+    rate = rejection_rate(replace(study, offset=3.5), 1, data_sets)
+    yield Check(f"level, 1 v 2, a scale to choose, {where}", rate, at_most=0.075)
     for name in two_clusters:
         rate = rejection_rate(replace(study, **TWO_CLUSTERS[name]), 2, data_sets)
         yield Check(f"level, 2 v 3, {name}, {where}", rate, at_most=0.08)

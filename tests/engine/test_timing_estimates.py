@@ -23,7 +23,9 @@ def retime_tests(patch, seconds, chunk_seconds):
 
 
 def retime_scans(patch, pair_seconds, outcome_seconds, chunk_seconds):
-    patch.setattr(ScanEffort, "pair_seconds", lambda *_: pair_seconds)
+    patch.setattr(
+        ScanEffort, "pass_seconds", lambda _, block, *__: pair_seconds * block.pair_count + outcome_seconds
+    )
     patch.setattr(ScanEffort, "outcome_seconds", outcome_seconds)
     patch.setattr(stages, "CHUNK_SECONDS", chunk_seconds)
 

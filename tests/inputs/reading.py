@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import twolocus as tl
+from twolocus.engine.data.loading import Loader
 from twolocus.engine.data.observations import load_observations
 from twolocus.engine.data.request import ObservedRequest, WithCovariates
 from twolocus.engine.errors import validated
@@ -40,7 +41,9 @@ def upload(files, **options):
 
 def observe(dataset=None, diallelic=False, **request):
     body = validated(Request, COLUMNS | {"dataset_id": dataset.id} | request if dataset else request)
-    return load_observations(body, dataset, trait_types=("binary", "quantitative"), diallelic=diallelic)
+    return load_observations(
+        body, Loader(body, dataset), trait_types=("binary", "quantitative"), diallelic=diallelic
+    )
 
 
 def is_the_study(data):

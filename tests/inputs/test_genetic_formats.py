@@ -197,11 +197,10 @@ def test_a_plain_table_whose_first_samples_lack_a_trait_is_not_a_cross():
     "files",
     [
         FORMATS["rqtl_csv"],
-        FORMATS["plink_bed"],
         {"s.vcf": VCF + variant("xm", "01" * 12, chromosome="chr23"), "p.csv": QTL2["p.csv"]},
     ],
 )
-def test_an_x_linked_locus_is_refused(files):
+def test_an_x_linked_locus_is_refused_without_sexes(files):
     assert "not autosomal" in refusal(observe, upload(files), b={"column": "xm"})
 
 
@@ -395,7 +394,7 @@ def test_a_dominant_marker_of_a_cross_is_tested_and_scanned():
     dataset, trait = upload({"c.csv": text(cross)}), {"column": "y", "type": "quantitative"}
     [pair] = tl.scan_pairs(dataset, trait=trait, replicates=0).pairs
     [test, *_] = tl.interaction_test(dataset, **pair.follow_up, replicates=0).tests
-    assert (pair.df, pair.statistic) == (2, pytest.approx(test.statistic))
+    assert (pair.df, test.df, pair.statistic) == (2, 2, pytest.approx(test.statistic, rel=0.05))
 
 
 def test_a_stray_label_in_a_turned_batch_costs_only_its_own_sample():

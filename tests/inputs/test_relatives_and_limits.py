@@ -126,6 +126,7 @@ def test_a_penetrance_fit_counts_a_person_once_and_refuses_relatives_who_are_ali
         "a": "m0",
         "b": "m1",
         "trait": {"column": "y", "affected": "true"},
+        "design": "population",
         "replicates": 0,
         "models": ["logistic"],
     }
@@ -175,4 +176,4 @@ def test_persons_may_be_named_like_numbers_or_genotypes(visits, spelling):
 def test_a_penetrance_fit_refuses_relatives_that_only_the_markers_reveal():
     frame, fields = ordinary_data.herd(np.random.default_rng(1), 0, binary=0.4)
     with pytest.raises(tl.InputError, match="kinship estimated from"):
-        tl.fit_penetrance(frame, a="m0", b="m1", **fields, replicates=0)
+        tl.fit_penetrance(frame, a="m0", b="m1", **fields, design="population", replicates=0)

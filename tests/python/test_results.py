@@ -108,7 +108,7 @@ def test_a_simulated_data_set_is_ready_for_analysis():
 
 def test_cores_and_progress_change_no_result(monkeypatch, capsys):
     monkeypatch.setattr(running, "QUIET_SECONDS", 0)
-    fields = LISTERIA | {"models": ["IM(a2c/b2i)"], "replicates": 20_000}
+    fields = LISTERIA | {"models": ["IM(a2c/b2i)", "CAM3(a2/b1)"], "replicates": 100_000}
     quiet = tl.fit_penetrance(**fields, cores=1)
     assert capsys.readouterr().err == ""
     assert tl.fit_penetrance(**fields, cores=3, progress=True) == quiet

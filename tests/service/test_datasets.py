@@ -20,7 +20,9 @@ def test_json_records_need_no_multipart(client):
 def test_a_file_set_is_analysed_and_every_sample_accounted_for(client):
     dataset = client.upload({f"../../{name}": content for name, content in BED_SET.items()})
     columns = {"a": {"column": "snp1"}, "b": {"column": "snp2"}, "trait": {"column": "PHENOTYPE"}}
-    result = client.analyse("penetrance-fits", {"dataset_id": dataset["id"], "replicates": 0} | columns)
+    result = client.analyse(
+        "penetrance-fits", {"dataset_id": dataset["id"], "design": "population", "replicates": 0} | columns
+    )
     assert (result["sample_size"], result["excluded_count"], result["input_hash"]) == (
         12,
         12,

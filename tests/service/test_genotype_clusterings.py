@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 
 import twolocus as tl
-from twolocus.engine.clustering.request import DIPLOTYPES
+from tests.inputs.reading import upload
+from twolocus.engine.clustering.request import DIPLOTYPES, NEW_PATIENTS
+from twolocus.engine.penetrance.request import LISTERIA
 from verification.clustering_data import Study
+from verification.pharmacogenetic_data import Cohort
 
 ROUTE = "genotype-clusterings"
 FIXED = {"cluster_count": 2, "replicates": 0}
@@ -39,7 +42,8 @@ def test_the_job_gives_what_the_library_gives(client, choices):
 def test_the_example_finds_three_clusters_and_doubts_the_singleton(client):
     result = client.analyse(ROUTE, DIPLOTYPES)
     assert result["clusters"][0]["genotypes"] == ["*4/*4", "*4/*5"]
-    assert result["summary"].startswith("The 7 genotypes fall into 3 clusters (p = 0.0")
+    assert result["summary"].startswith("Genotype matters (p = ")
+    assert "The 7 genotypes fall into 3 clusters (p = 0.0" in result["summary"]
     assert [g["name"] for g in result["genotypes"] if g["stability"] < 0.8] == ["*1/*41"]
     assert result["options"]["replicates"] == 5000
 
@@ -133,3 +137,52 @@ def test_refusals_point_to_the_fault(client, body, pointer, words):
     (fault,) = client.refusal(ROUTE, body)["errors"]
     assert fault["pointer"] == pointer
     assert words in fault["detail"]
+
+
+def test_a_measured_ratio_goes_from_a_file_to_predictions(client):
+    cohort = Cohort(age_slope=-0.3, visits=2, slips=(1000,), below_limit=0.1)
+    text = (
+        cohort.study(np.random.default_rng(0))
+        .assign(guideline=lambda rows: rows.gene.str[:2])
+        .to_csv(index=False)
+    )
+    fields = {"a": {"column": "gene"}, "trait": {"column": "level"}, "covariates": ["age"], "seed": 1}
+    fields |= {
+        "related_by": "patient",
+        "reference_groups": "guideline",
+        "smallest_ratio": 1.5,
+        "replicates": 199,
+    }
+    dataset = client.upload({"study.csv": text})
+    job = client.finish(client.submit(ROUTE, fields | {"dataset_id": dataset["id"]}))
+    here = tl.cluster_genotypes(upload({"study.csv": text}), **fields)
+    assert job["result"] == here.to_dict() | {"options": job["result"]["options"]}
+    assert (here.cluster_count, len(here.outliers), here.transform) == (3, 1, "log")
+
+    client.delete(f"/v1/datasets/{dataset['id']}").raise_for_status()
+    path, samples = (
+        f"/v1/{ROUTE}/{job['id']}/predictions",
+        [{"id": "p1", "a": "*2/*1", "covariates": {"age": 70}}],
+    )
+    reply = client.post(path, json={"samples": samples}).raise_for_status().json()
+    assert reply == here.predict(samples=samples).to_dict()
+    assert reply["predictions"][0]["cluster"] == 2
+    patients = client.upload({"new.csv": "id;gene;age\np1;*2/*1;70,0\n"})
+    assert client.post(path, json={"dataset_id": patients["id"]}).json() == reply
+    for body, pointer in [
+        ({}, ""),
+        ({"dataset_id": dataset["id"]}, "/dataset_id"),
+        ({"samples": []}, "/samples"),
+    ]:
+        assert client.post(path, json=body).json()["errors"][0]["pointer"] == pointer
+
+
+def test_only_a_finished_clustering_predicts(client):
+    other = client.submit("penetrance-fits", LISTERIA | {"models": ["logistic"], "replicates": 0})
+    endless = client.submit(ROUTE, DIPLOTYPES | {"replicates": 10**6})
+    statuses = [
+        client.post(f"/v1/{ROUTE}/{job['id']}/predictions", json=NEW_PATIENTS).status_code
+        for job in (other, endless)
+    ]
+    client.post(f"/v1/jobs/{endless['id']}/cancel")
+    assert statuses == [404, 409]

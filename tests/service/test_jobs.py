@@ -62,7 +62,10 @@ def test_the_list_pages_and_filters(client):
 
 
 def test_an_idempotency_key_gives_one_job_even_in_a_race(client):
-    body, headers = {"cells": LISTERIA["cells"], "models": ["logistic"]}, {"Idempotency-Key": "race"}
+    body, headers = (
+        {"cells": LISTERIA["cells"], "design": "f2", "models": ["logistic"]},
+        {"Idempotency-Key": "race"},
+    )
     with ThreadPoolExecutor(8) as pool:
         ids = set(pool.map(lambda _: client.submit(ROUTE, body, headers=headers)["id"], range(8)))
     assert ids == {client.submit(ROUTE, dict(reversed(body.items())), headers=headers)["id"]}
@@ -74,7 +77,9 @@ def test_an_idempotency_key_gives_one_job_even_in_a_race(client):
 def test_a_dataset_stays_while_a_job_needs_it(client):
     dataset = client.upload({"t.csv": "a,b,y\n0,0,1\n1,2,0\n2,1,1\n"})
     columns = {"a": {"column": "a"}, "b": {"column": "b"}, "trait": {"column": "y", "affected": "1"}}
-    job = client.submit(ROUTE, {"dataset_id": dataset["id"], "replicates": 1_000_000} | columns)
+    job = client.submit(
+        ROUTE, {"dataset_id": dataset["id"], "design": "population", "replicates": 1_000_000} | columns
+    )
     url = f"/v1/datasets/{dataset['id']}"
     assert client.delete(url).status_code == 409
     client.post(f"/v1/jobs/{job['id']}/cancel")

@@ -22,9 +22,9 @@ BINARY = {"column": "level", "affected_above": 3.5}
 def dataset(service):
     columns = {"id": [f"s{index}" for index in range(SIZE)], "sex": SEX, "age": AGE, "level": LEVEL}
     columns |= {f"m{index}": np.array(["AA", "AG", "GG", "NA"])[calls] for index, calls in enumerate(MARKERS)}
-    columns |= {"fixed": ["CC"] * SIZE, "DXMit16": columns["m0"], "exposed": SEX - 1}
+    columns |= {"fixed": ["CC"] * SIZE, "exposed": SEX - 1}
     columns["mistyped"] = ["AGG", *columns["m1"][1:]]
-    rows = [list(columns), *zip(*columns.values(), strict=True), ["extra", 1, 50, "NA", *["NA"] * 12]]
+    rows = [list(columns), *zip(*columns.values(), strict=True), ["extra", 1, 50, "NA", *["NA"] * 11]]
     return {"dataset_id": service.client.upload({"study.csv": text(rows)})["id"], "seed": 3}
 
 
@@ -57,7 +57,6 @@ def test_every_column_that_is_not_scanned_is_listed(client, dataset):
         "sex": "not_a_marker",
         "age": "not_a_marker",
         "fixed": "monomorphic",
-        "DXMit16": "not_autosomal",
         "exposed": "not_a_marker",
         "mistyped": "unreadable",
     }
@@ -75,13 +74,13 @@ def test_the_report_and_its_tables_show_the_pairs(client, dataset):
 
 
 def test_one_set_against_another(client, dataset):
-    sets = {"markers": ["m5", "DXMit16", "mistyped"], "against": ["m5", "m2", "fixed"], "autosomal": True}
+    sets = {"markers": ["m5", "m0", "mistyped"], "against": ["m5", "m2", "fixed"]}
     recode = [{"column": "mistyped", "label": "AGG"}]
     body = (
         dataset | sets | {"trait": BINARY, "replicates": 0, "recode": recode, "test": "additive_by_additive"}
     )
     result = client.analyse("pair-scans", body)
-    expected = {("m2", "m5")} | {(a, b) for a in ("m2", "m5") for b in ("DXMit16", "mistyped")}
+    expected = {("m2", "m5")} | {("m0", "m2"), ("m0", "m5"), ("m2", "mistyped"), ("m5", "mistyped")}
     assert {(pair["a"], pair["b"]) for pair in result["pairs"]} == expected
     for pair in result["pairs"]:
         alone = client.analyse("interaction-tests", pair["follow_up"] | {"replicates": 0})
@@ -116,7 +115,8 @@ def panel(service, tmp_path_factory):
     markers = rng.binomial(2, rng.uniform(0.15, 0.5, (1001, 1)), (1001, 500))
     status = 1 + (rng.logistic(size=500) + 2 * ((markers[30] == 1) ^ (markers[900] == 1)) > 1)
     markers[rng.random(markers.shape) < 0.01] = -1
-    files = write_bed(prefix, markers, status, ["1"] * 505 + ["2"] * 495 + ["X"])
+    # Near markers would be ranked beyond an untyped variant, which PLINK does not do.
+    files = write_bed(prefix, markers, status, ["1"] * 505 + ["2"] * 495 + ["X"], spacing=2_000_000)
     return prefix, {"dataset_id": service.client.upload(files)["id"], "trait": {"column": "PHENOTYPE"}}
 
 
@@ -131,9 +131,11 @@ def test_the_grid_holds_the_best_pair_of_each_two_bins(client, panel):
         best[int(pair["a"][1:]) // 10, int(pair["b"][1:]) // 10] = np.log10(pair["p_value_unadjusted"])
     assert best == pytest.approx({bins: grid[bins] for bins in best})
     assert min(grid, key=grid.get) == (3, 90)
-    assert {"name": "m1000", "reason": "not_autosomal", "detail": "It lies on chromosome X."} in result[
-        "skipped_markers"
-    ]
+    assert {
+        "name": "m1000",
+        "reason": "not_autosomal",
+        "detail": "It lies on chromosome X, and the samples have no sexes.",
+    } in result["skipped_markers"]
 
 
 @pytest.mark.skipif(not shutil.which("plink1.9"), reason="needs Debian's plink1.9")
@@ -148,6 +150,8 @@ def test_the_top_pairs_are_plink_s_wherever_all_cells_are_occupied(client, panel
 
 
 def test_too_much_work_is_refused_with_its_size(client, panel):
-    problem = client.refusal("pair-scans", panel[1] | {"replicates": 1_000_000, "covariates": ["m0"]})
+    problem = client.refusal(
+        "pair-scans", panel[1] | {"replicates": 1_000_000, "covariates": [f"m{i}" for i in range(20)]}
+    )
     assert problem["errors"][0]["pointer"] == "/replicates"
     assert "core hours; the limit is 24" in problem["detail"]

@@ -16,7 +16,7 @@ def with_cell(**fields):
 def test_the_job_gives_what_the_library_gives(client):
     result = client.analyse(ROUTE, LISTERIA | {"replicates": 200})
     assert result == tl.fit_penetrance(**LISTERIA, replicates=200).to_dict()
-    assert (len(result["models"]), len(result["nested_tests"]), result["sample_size"]) == (69, 48, 116)
+    assert (len(result["models"]), len(result["nested_tests"]), result["sample_size"]) == (96, 60, 116)
     assert "allele B of D5M357" in result["summary"]
     assert "null" not in json.dumps(result)
 
@@ -50,8 +50,8 @@ def test_cells_samples_and_a_file_agree(client):
 
 def test_one_locus_and_both_outcomes(client):
     cells = [{"a": a, "affected": y, "total": 40} for a, y in (("AA", 38), ("Aa", 20), ("aa", 9))]
-    result = client.analyse(ROUTE, {"cells": cells, "phenotype": "both", "replicates": 0})
-    assert len({(model["name"], model["phenotype"]) for model in result["models"]}) == 8
+    result = client.analyse(ROUTE, {"cells": cells, "design": "f2", "phenotype": "both", "replicates": 0})
+    assert len({(model["name"], model["phenotype"]) for model in result["models"]}) == 12
     assert result["a"]["alleles"] == ["A", "a"]
     assert "b" not in result
     saturated = next(
@@ -66,7 +66,9 @@ def test_one_locus_and_both_outcomes(client):
 )
 def test_degenerate_tables_get_an_answer(client, cells):
     cells = [dict(zip(("a", "b", "affected", "total"), cell, strict=True)) for cell in cells]
-    assert len(client.analyse(ROUTE, {"cells": cells, "replicates": 99})["models"]) == 69
+    assert (
+        len(client.analyse(ROUTE, {"cells": cells, "design": "population", "replicates": 99})["models"]) == 96
+    )
 
 
 @pytest.mark.parametrize(
@@ -79,7 +81,7 @@ def test_degenerate_tables_get_an_answer(client, cells):
         (with_cell(a="Q"), "/cells/1/a", "declare genotypes"),
         (with_cell(afected=1), "/cells/1/afected", "no such field"),
         (QUICK | {"models": ["logistic", "IAM(A3/b1)"]}, "/models/1", "no model named"),
-        (QUICK | {"design": "case_control"}, "/design", "interaction-tests"),
+        (QUICK | {"design": "case_control"}, "/prevalence", "without the prevalence"),
         (QUICK | {"design": "backcross"}, "/design", "both homozygotes"),
         (QUICK | {"replicates": 98}, "/replicates", "at least 99"),
         (QUICK | {"seed": 2**31}, "/seed", "less than or equal"),
@@ -112,5 +114,5 @@ def test_broken_json_gets_a_422(client, content, words):
 
 def test_the_catalogue_lists_every_model(client):
     models = {model["name"]: model for model in client.get("/v1/models").json()["models"]}
-    assert len(models) == 73
+    assert len(models) == 96
     assert models["IM(a2c/B1i)"]["parameters"] == ["p_a2", "p_a1", "p_b1", "p_ext"]

@@ -25,7 +25,8 @@ def test_a_simulated_data_set_is_the_same_downloaded_and_kept(client):
     kept = client.post(f"/v1/simulations/{job['id']}/datasets", json={"number": 3}).json()
     columns = {"a": {"column": "a"}, "b": {"column": "b"}, "trait": {"column": "trait", "affected": "1"}}
     result = client.analyse(
-        "penetrance-fits", {"dataset_id": kept["id"], "models": ["additive"], "replicates": 0} | columns
+        "penetrance-fits",
+        {"dataset_id": kept["id"], "design": "population", "models": ["additive"], "replicates": 0} | columns,
     )
     complete = [row for row in rows if row["a"] and row["b"]]
     assert (result["sample_size"], kept["column_count"]) == (len(complete), 904)

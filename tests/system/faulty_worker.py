@@ -27,10 +27,9 @@ def faulty_description(study, candidate):
     return describe(study, candidate)
 
 
-def wrong_bootstrap(study, replicates):
+def wrong_bootstrap(*arguments):
     """Every part of this release is wrong, so a result that mixed one in would show it."""
-    tallies = bootstrap(study, replicates)
-    return tallies + tallies
+    return [tally + tally for tally in bootstrap(*arguments)]
 
 
 # Where pool processes are not forked, they import this file under the name __mp_main__.

@@ -51,6 +51,7 @@ def save(cluster):
     }
     on_dataset = {
         "dataset_id": dataset["id"],
+        "design": "population",
         "models": ["additive"],
         "replicates": 0,
         "labels": {"study": "1"},

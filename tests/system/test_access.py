@@ -17,7 +17,7 @@ from twolocus.workers.settings import Settings
 
 ROUTE = "penetrance-fits"
 SECRET = "whsec_" + base64.b64encode(b"a secret of enough bytes for HMAC").decode()
-COLUMNS = {"a": {"column": "g"}, "trait": {"column": "y", "affected": "1"}}
+COLUMNS = {"design": "population", "a": {"column": "g"}, "trait": {"column": "y", "affected": "1"}}
 
 
 def test_each_name_owns_its_work_across_a_rotation_and_nothing_private_is_logged(cluster):

@@ -20,6 +20,7 @@ def test_a_live_store_is_backed_up_and_restored_elsewhere(cluster, tmp_path):
     dataset = client.upload({"t.csv": text(rows())})
     body = {
         "dataset_id": dataset["id"],
+        "design": "population",
         "a": {"column": "snp1"},
         "trait": {"column": "y", "affected_above": 10},
         "seed": 1,

@@ -32,9 +32,10 @@ def test_the_tutorials_print_what_they_promise(service, tmp_path):
     for command, promised in zip(
         *(blocks("docs/tutorials.md", language) for language in ("sh", "text")), strict=True
     ):
-        assert promised.strip() in shell(command, tmp_path, url=service.url)
+        assert " ".join(promised.split()) in shell(command, tmp_path, url=service.url)
     assert all(
-        (tmp_path / name).exists() for name in ("listeria.html", "cyp2d6/clusters.svg", "sample-size.html")
+        (tmp_path / name).exists()
+        for name in ("scan.html", "mechanism.html", "cyp2d6/clusters.svg", "sample-size.html")
     )
 
 

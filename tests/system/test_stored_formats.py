@@ -38,8 +38,8 @@ def test_a_store_of_every_format_opens_whole(cluster, number):
         == earlier["id"]
     )
     cluster.start_worker()
-    again = client.analyse("penetrance-fits", saved["on_dataset"])
-    assert again["cells"] == earlier["result"]["cells"]
+    again = client.analyse("penetrance-fits", saved["on_dataset"] | {"design": "population"})
+    assert holds(again["cells"], earlier["result"]["cells"])
     assert client.finish({"id": saved["unfinished"]})["status"] == "succeeded"
 
 

@@ -96,7 +96,7 @@ class Analysis(Generic[Request, Answer]):
             )
         if fields.get("webhook_url"):
             raise InputError("Only the service sends webhooks.", "/webhook_url")
-        body = {name: _plain(value) for name, value in fields.items()}
+        body = {name: plain(value) for name, value in fields.items()}
         named = {
             name: {"column": body[name]}
             for name in (*LOCUS_ROLES, "trait", "exposure")
@@ -137,14 +137,14 @@ def _part(parts: list[Any], _: type, index: int) -> Any:
     return parts[index]
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """What a notebook holds, as the JSON of a request: arrays become lists, and a DataFrame's rows objects."""
     if isinstance(value, BaseModel):
         return value.model_dump(exclude_none=True)
     if isinstance(value, Mapping):
-        return {name: _plain(inner) for name, inner in value.items()}
+        return {name: plain(inner) for name, inner in value.items()}
     if isinstance(value, list | tuple | range):
-        return list(map(_plain, value))
+        return list(map(plain, value))
     if hasattr(value, "itertuples"):
-        return _plain(value.astype(object).where(value.notna(), None).to_dict("records"))
+        return plain(value.astype(object).where(value.notna(), None).to_dict("records"))
     return value.tolist() if hasattr(value, "tolist") else value

@@ -40,6 +40,14 @@ class BinomialRows:
         count = len(totals)
         return cls(np.arange(count), np.empty((count, 0)), affected, totals, link, oversampling)
 
+    def pooled(self) -> "BinomialRows":
+        """With one row for each cell, if nothing else tells rows apart."""
+        if self.covariates.size or self.blend is not None:
+            return self
+        return self.of_table(
+            self.by_cell(self.affected), self.by_cell(self.totals), self.link, self.oversampling
+        )
+
     def fit(self, basis: Floats, start: Floats | None = None) -> BinomialFit:
         """The fit in which the cells' predictors lie in the span of `basis`, which is orthonormal."""
         if self.blend is not None:

@@ -19,7 +19,9 @@ def summarise(
 ) -> Floats:
     """The cells of samples or, with `sizes` and `squares`, of smaller cells. An empty group's are all 0."""
     totals = np.bincount(groups, sizes, count)
-    means = np.bincount(groups, values if sizes is None else sizes * values, count) / np.maximum(totals, 1)
+    means = np.bincount(groups, values if sizes is None else sizes * values, count) / np.where(
+        totals, totals, 1
+    )
     spread = (values - means[groups]) ** 2
     if sizes is not None:
         spread = sizes * spread + (0.0 if squares is None else squares)
@@ -40,11 +42,11 @@ def mean_interval(size: int, mean: float, sd: float, confidence: float = 0.95) -
     return mean - margin, mean + margin
 
 
-def exact_interval(successes: float, trials: int, confidence: float = 0.95) -> tuple[float, float]:
+def exact_interval(successes: float, trials: float, confidence: float = 0.95) -> tuple[float, float]:
     """Clopper and Pearson's, for a proportion."""
     tail, failures = (1 - confidence) / 2, trials - successes
-    lower = special.betaincinv(successes, failures + 1, tail) if successes else 0.0
-    upper = special.betaincinv(successes + 1, failures, 1 - tail) if failures else 1.0
+    lower = special.betaincinv(successes, failures + 1, tail) if successes > 1e-6 else 0.0
+    upper = special.betaincinv(successes + 1, failures, 1 - tail) if failures > 1e-6 else 1.0
     return float(lower), float(upper)
 
 

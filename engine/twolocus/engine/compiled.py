@@ -13,6 +13,9 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite.binding import Linkage
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 from twolocus.engine.machine import cache_root
 
@@ -31,6 +34,11 @@ def inner(function: Function) -> Function:
     return _compile(function, _nrt=False, fastmath={"contract"})
 
 
+def summing(function: Function) -> Function:
+    """A kernel whose sums may be taken in any order, so that they vectorise."""
+    return _compile(function, fastmath={"contract", "reassoc"})
+
+
 def inlined(function: Function) -> Function:
     """A small kernel that is pasted into its callers, which spares the bookkeeping of array arguments."""
     return _compile(function, inline="always")
@@ -41,11 +49,35 @@ def _compile(function: Function, **options: object) -> Function:
     numba.config.CACHE_DIR = str(directory)
     try:
         # Without nogil, a long kernel would starve the thread that renews its chunk's lease.
-        dispatcher = numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+        options |= {"cache": True, "nogil": True, "error_model": "numpy", "pipeline_class": _Compiler}
+        dispatcher = numba.njit(**options)(function)
     finally:
         numba.config.CACHE_DIR = directory_before
     dispatcher.compile = _one_at_a_time(directory / "lock")(dispatcher.compile)
     return cast(Function, dispatcher)
+
+
+class _SelfContained(JITCodeLibrary):  # type: ignore[misc]
+    """Machine code that calls its own copies of its callees.
+
+    Numba binds a callee to whichever copy the process met first. The copies are optimised apart and round
+    differently, so the process that compiled a kernel would get other last digits than one that loads it.
+    """
+
+    def _finalize_final_module(self) -> None:
+        copies = [each for each in self._final_module.functions if each.linkage == Linkage.linkonce_odr]
+        for each in copies:
+            each.linkage = Linkage.internal
+        super()._finalize_final_module()
+        for each in copies:
+            each.linkage = Linkage.linkonce_odr
+
+
+class _Compiler(Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> Any:
+        self.state.library = _SelfContained(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        self.state.library.enable_object_caching()
+        return super().define_pipelines()
 
 
 @contextmanager

@@ -22,7 +22,10 @@ class CovariateBasis:
     """The first covariate that follows from the cells and the covariates before it."""
 
     @classmethod
-    def of(cls, covariates: Floats, cell_of_row: Ints, counts: Floats) -> "CovariateBasis":
+    def of(
+        cls, covariates: Floats, cell_of_row: Ints, counts: Floats, weights: Floats | None = None
+    ) -> "CovariateBasis":
+        """`counts` are the cells' rows. `weights` only say where the covariates' average lies."""
         size, width = covariates.shape
         standard, cell_means, units = np.zeros((width, size)), np.zeros((width, len(counts))), np.ones(width)
         for index, column in enumerate(standard):
@@ -30,7 +33,7 @@ class CovariateBasis:
             column -= column[0]
             if largest := np.abs(column).max():
                 column /= largest
-                column -= column.mean()
+                column -= np.average(column, weights=weights)
                 sd = np.sqrt(column @ column / size)
                 column /= sd
                 units[index] = largest * sd

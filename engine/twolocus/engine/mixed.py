@@ -103,6 +103,13 @@ class Relatedness:
                 units = np.where(uniform, firsts, units)
         return np.unique(units, return_inverse=True)[1] if self.groupings else units
 
+    def by_unit(self, kinds: Ints, columns: Floats) -> tuple[Flags, Floats]:
+        """The first sample of each of the `units`, and for those the means of their unit's rows."""
+        units = self.units(kinds)
+        _, firsts, counts = np.unique(units, return_index=True, return_counts=True)
+        kept = np.isin(np.arange(len(units)), firsts)
+        return kept, np.column_stack([np.bincount(units, each) / counts for each in columns.T])[units[kept]]
+
 
 def distinct_groupings(groupings: Iterable[Ints]) -> list[Ints]:
     """Those that join some samples but not all, each once and numbered from 0, the finest first."""
@@ -168,6 +175,10 @@ class Correlation:
     def colour(self, columns: Floats) -> Floats:
         """Undoes `whiten`."""
         return self._scaled(columns, 0.5, range(len(self.layers))[::-1])
+
+    def covary(self, columns: Floats) -> Floats:
+        """Times the errors' covariance, in which each sample's own share is 1."""
+        return self.colour(self._scaled(columns, 0.5, range(len(self.layers))))
 
     def scores(self, whitened: Floats) -> Floats:
         """The transpose of `whiten`. Of whitened residuals, it gives those that any further term is tested against."""

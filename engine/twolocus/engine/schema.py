@@ -41,7 +41,13 @@ Alpha = Annotated[float, Field(ge=1e-12, le=0.5)]
 Confidence = Annotated[float, Field(ge=0.5, le=0.9999)]
 Position = Annotated[int, Field(description="In base pairs.", json_schema_extra={"format": "int64"})]
 Design = Literal["f2", "backcross", "population", "case_control"]
-CROSSES = ("f2", "backcross")
+ObservedDesign = Literal[Design, "riself", "risib", "dh"]
+INBRED_LINES = {
+    "dh": "doubled haploids",
+    "riself": "recombinant inbred lines by selfing",
+    "risib": "recombinant inbred lines by sib mating",
+}
+CROSSES = {"f2": "an F2 intercross", "backcross": "a backcross"} | INBRED_LINES
 AnyObject = Annotated[dict[str, Any], WithJsonSchema({"type": "object"})]
 
 

@@ -18,6 +18,11 @@ def range_of(columns: Floats) -> Floats:
     return np.ascontiguousarray(vectors[:, lengths > RANK_TOLERANCE * lengths[0]])
 
 
+def contains(columns: Floats, column: Floats) -> bool:
+    basis = range_of(columns)
+    return bool(np.linalg.norm(column - basis @ (column @ basis)) <= 1e-7 * np.linalg.norm(column))
+
+
 def column_sizes(columns: Floats) -> Floats:
     sizes = np.abs(columns).max(axis=0)
     return np.where(sizes > 0, sizes, 1.0)

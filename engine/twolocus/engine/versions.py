@@ -10,7 +10,7 @@ from twolocus.engine.schema import ReplyModel
 
 ENGINE = Path(__file__).parent
 NO_NUMBERS = {"errors.py", "formats", "limits.py", "machine.py", "presentation.py", "reports"}
-NO_NUMBERS |= {"analysis.py", "effort.py", "remarks.py"}
+NO_NUMBERS |= {"analysis.py", "axes.py", "effort.py", "remarks.py"}
 """Folders and files that refuse, show or time a result. What a reader makes of a file is in its `input_hash`."""
 PROSE = re.compile(rb'^ *(?:""".*?""" *|#[^\n]*)?\n', re.MULTILINE | re.DOTALL)
 """Docstrings, lines of comment and blank lines."""

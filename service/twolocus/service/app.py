@@ -15,7 +15,7 @@ from twolocus.service.gate import Gate
 from twolocus.service.problems import install_handlers
 from twolocus.service.queries import check_query
 from twolocus.service.routes import artifacts, datasets, jobs, status
-from twolocus.service.routes.analyses import analysis_router, models_router
+from twolocus.service.routes.analyses import analysis_router, models_router, predictions_router
 from twolocus.service.scratch import remove_abandoned
 from twolocus.service.specification import specification
 from twolocus.service.webhooks import WebhookSender
@@ -60,7 +60,15 @@ def create_app(settings: Settings) -> FastAPI:
     )
     analyses = map(analysis_router, ANALYSES)
     # Routes are tried in this order, and polling a job is by far the commonest request.
-    for router in (jobs.router, *analyses, models_router, datasets.router, artifacts.router, status.router):
+    for router in (
+        jobs.router,
+        *analyses,
+        predictions_router,
+        models_router,
+        datasets.router,
+        artifacts.router,
+        status.router,
+    ):
         app.include_router(router)
     install_handlers(app)
     app.add_middleware(Gate, access=Access(settings), root=settings.root_path)

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
@@ -11,6 +12,8 @@ from typing import cast
 import msgspec
 from pydantic import Field
 
+from twolocus.engine.clustering.request import PredictionRequest
+from twolocus.engine.clustering.result import GenotypeClusteringResult
 from twolocus.engine.data.dataset import Dataset
 from twolocus.engine.data.formats.reading import read_files
 from twolocus.engine.data.request import UploadOptions
@@ -57,7 +60,7 @@ def submit(kind: str, body: JsonBody, job_id: str, idempotency: Idempotency | No
             "This target is not on the operator's allow-list, TWOLOCUS_WEBHOOK_TARGETS.", "/webhook_url"
         )
     dataset_id = request.dataset_used()
-    try:
+    with _naming_the_dataset():
         dataset = None if dataset_id is None else caller.datasets.open(dataset_id)
         size = analysis.deferred_bytes(request, dataset)
         stage = (
@@ -65,8 +68,6 @@ def submit(kind: str, body: JsonBody, job_id: str, idempotency: Idempotency | No
             if size
             else pack_stage(cast(Stage, analysis.prepare(request, dataset)))
         )
-    except NotFoundError as error:
-        raise InputError(f"{error} Give the `id` from the reply to its upload.", "/dataset_id") from None
     job_id = caller.jobs.accept(job_id, kind, request, stage, idempotency)
     log.info("Job accepted", extra={"job_id": job_id, "kind": kind})
     return job_id
@@ -96,6 +97,13 @@ def keep_dataset(
         return earlier
     dataset = cast(SimulationResult, result).dataset(request.number, request.name)
     return caller.datasets.add(dataset_id, PackedDataset.of(dataset), idempotency)
+
+
+def predict(job_id: str, body: JsonBody, caller: Caller) -> bytes:
+    request, result = body.parsed(PredictionRequest), _succeeded(caller, job_id, "genotype_clustering")[1]
+    with _naming_the_dataset():
+        dataset = None if request.dataset_id is None else caller.datasets.open(request.dataset_id)
+        return cast(GenotypeClusteringResult, result).predictions_for(request, dataset).to_json()
 
 
 def artifact(job_id: str, name: str, caller: Caller) -> bytes | None:
@@ -129,6 +137,14 @@ def _succeeded(caller: Caller, job_id: str, kind: str | None = None) -> tuple[St
     result: JobResult = JOBS[job.summary.kind].restore(jobs.document(job, "result"))
     result.keep(lambda kind, index: unpack(jobs.kept_part(job, index), kind))
     return job, result
+
+
+@contextmanager
+def _naming_the_dataset() -> Iterator[None]:
+    try:
+        yield
+    except NotFoundError as error:
+        raise InputError(f"{error} Give the `id` from the reply to its upload.", "/dataset_id") from None
 
 
 def _with_meaning(idempotency: Idempotency | None, target: str, request: RequestModel) -> Idempotency | None:

@@ -9,6 +9,7 @@ from fastapi.openapi.models import Components
 from fastapi.openapi.utils import get_openapi
 from pydantic.json_schema import models_json_schema
 
+from twolocus.engine.clustering.request import PredictionRequest
 from twolocus.engine.registry import ANALYSES
 from twolocus.service.errands import KeepDatasetRequest
 from twolocus.service.problems import MEDIA_TYPE
@@ -33,7 +34,12 @@ def specification(app: FastAPI) -> dict[str, Any]:
     document["paths"], components = dict(paths), document["components"]
     for unused in ("HTTPValidationError", "ValidationError"):
         del components["schemas"][unused]
-    unseen: list[Any] = [Problem, KeepDatasetRequest, *(analysis.request_type for analysis in ANALYSES)]
+    unseen: list[Any] = [
+        Problem,
+        KeepDatasetRequest,
+        PredictionRequest,
+        *(analysis.request_type for analysis in ANALYSES),
+    ]
     schemas = models_json_schema([(model, "validation") for model in unseen], ref_template=REFERENCE)[1][
         "$defs"
     ]

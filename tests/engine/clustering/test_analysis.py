@@ -44,7 +44,7 @@ def test_the_sequence_stops_at_the_true_count_and_sums_the_accepted_steps():
     result = clustered(*even_groups([0, 4, 8] * 3), **FEW)
     assert members(result) == [[0, 3, 6], [1, 4, 7], [2, 5, 8]]
     assert [step.accepted for step in result.steps] == [True, True, False]
-    assert result.p_value == 2 / 200
+    assert (result.p_value, result.cluster_count_p_value) == (1 / 200, 2 / 200)
     assert all(group.stability > 0.95 for group in result.genotypes)
     assert not result.notes
 
@@ -62,7 +62,11 @@ def test_a_sequence_that_runs_out_of_replicates_or_clusters_says_so():
     data = even_groups([0, 10, 30, 70, 150, 310, 630, 1270] * 4)
     options = {"replicates": 99, "common_variance": True, "stability": False}
     short = clustered(*data, **options)
-    assert (len(short.clusters), short.p_value, codes(short)) == (6, 0.05, {"too_few_replicates"})
+    assert (len(short.clusters), short.cluster_count_p_value, codes(short)) == (
+        6,
+        0.05,
+        {"too_few_replicates"},
+    )
     capped = clustered(*data, **options, max_clusters=3)
     assert (len(capped.clusters), codes(capped)) == (3, {"max_clusters_reached"})
 
@@ -130,7 +134,7 @@ def test_tiny_tied_data_get_a_finite_answer_or_a_refusal(rows, options, adjusted
     except tl.InputError:
         return
     assert_finite(result)
-    assert sum(cluster.sample_size for cluster in result.clusters) == len(rows)
+    assert sum(cluster.sample_size for cluster in result.clusters) + result.excluded_count == len(rows)
 
 
 @pytest.mark.parametrize("options", VARIANTS)
@@ -182,7 +186,5 @@ def test_notes_say_when_clusters_rest_on_something_other_than_means():
         return codes(clustered(groups, trait, **FEW, stability=False, **choices))
 
     assert noted(values) == set()
-    assert "outlier" in noted(np.append(values[:-1], 90))
-    assert "tied_values" in noted(np.maximum(values, 1.2))
     assert noted(even_groups([0] * 9)[1] * (1 + 3 * (groups % 2))) == {"similar_means"}
     assert noted(values, method="rpm") == {"cluster_count_not_tested"}

@@ -22,7 +22,9 @@ def rough_data(seed, group_count):
 @given(seeds, st.sampled_from([5, 12, 64, 150]), st.integers(1, 5), st.booleans())
 def test_a_reported_fit_is_a_fixed_point_with_the_stated_likelihood(seed, group_count, count, common):
     groups, values = rough_data(seed, group_count)
-    result = clustered(groups, values, cluster_count=count, replicates=0, common_variance=common)
+    result = clustered(
+        groups, values, cluster_count=count, replicates=0, common_variance=common, robust=False
+    )
     fit = np.array([(each.weight, each.mean, each.sd**2) for each in result.clusters]).T
 
     expected = definitions.penalized_log_likelihood(groups, values, *fit)

@@ -17,7 +17,7 @@ def test_every_order_within_the_clusters_is_equally_likely():
     samples = trait_of(range(5), [1.0, 2, 4, 8, 16]).samples
     clusters = np.array([0, 1, 0, 1, 0])
     means = permutations(samples, clusters)(np.random.default_rng(0), 6000)[:, MEAN]
-    orders = Counter(map(tuple, np.searchsorted(samples.values, means)))
+    orders = Counter(map(tuple, np.searchsorted(samples.values, means - 1e-12)))
     assert len(orders) == 3 * 2 * 2
     assert all((clusters[list(order)] == clusters).all() for order in orders)
     assert chisquare(list(orders.values())).pvalue > 0.001

@@ -49,6 +49,6 @@ def test_the_partition_and_its_r_squared_match_the_definition(seed, comparison):
 
 def test_games_howell_keeps_a_distant_singleton_apart():
     groups, values = np.repeat([0, 1, 2], [10, 10, 1]), np.append(np.tile(np.arange(10.0), 2), 100)
-    result = clustered(groups, values, method="rpm", comparison="games_howell", replicates=0)
+    result = clustered(groups, values, method="rpm", comparison="games_howell", replicates=0, robust=False)
     assert members(result) == [[0, 1], [2]]
     assert result.clusters[1].sd is None

@@ -6,7 +6,7 @@ import re
 import numpy as np
 from scipy import optimize, special
 
-from twolocus.engine.penetrance.fitting import Counts
+from twolocus.engine.penetrance.counts import Counts
 
 PARAMETERS = ["p_a1", "p_a2", "p_b1", "p_b2", "p_ext"]
 
@@ -67,8 +67,10 @@ def shows_phenotype(name):
             acts[role[0] if role else letter] = own > 0 and not masked
         if family.startswith("CAM"):
             internal = copies >= int(family[3])
+        elif family == "IM":
+            internal = acts["c"] and not acts["i"]
         else:
-            internal = acts["c"] and not acts["i"] if family == "IM" else any(acts.values())
+            internal = (all if family == "COM" else any)(acts.values())
         shows[cell, column] = internal or "p_ext" in expressed
     return shows
 

@@ -10,8 +10,8 @@ from twolocus.engine.models.expression import penetrance_table
 from twolocus.engine.models.mechanisms import CLASSICAL_NAMES, catalogue, model_named
 from twolocus.engine.penetrance.fitting import best_fit, fit_tables, penetrances
 
-MODELS = catalogue(1) | catalogue(2)
-ALLELIC_NAMES = [name for name in MODELS if name not in CLASSICAL_NAMES]
+MODELS = catalogue()
+ALLELIC_NAMES = [name for name in MODELS if "(" in name]
 
 cells = st.integers(0, 40).flatmap(lambda total: st.tuples(st.integers(0, total), st.just(total)))
 tables = (
@@ -29,13 +29,14 @@ def stacked(tables):
 
 def test_the_catalogue_is_whole():
     families = [model.family for model in MODELS.values()]
-    expected = {"one_locus": 4, "independent": 16, "inhibition": 32, "cumulative": 16, "classical": 5}
+    expected = {"none": 1, "one_locus": 10, "independent": 16, "complementary": 16, "inhibition": 32}
+    expected |= {"cumulative": 16, "classical": 5}
     assert {family: families.count(family) for family in families} == expected
 
 
 @pytest.mark.parametrize("name", ALLELIC_NAMES)
 def test_an_allelic_fit_is_attained_and_no_slow_search_beats_it(name):
-    """68 models on 50 tables each, 3,400 in all."""
+    """88 models on 50 tables each, 4,400 in all."""
     model, rough = MODELS[name], slow.rough_tables(50, seed=ALLELIC_NAMES.index(name))
     affected, total = stacked(rough)
     optima = [best_fit(model, counts) for counts in rough]
@@ -134,7 +135,7 @@ def test_a_penetrance_table_needs_exactly_the_model_s_parameters():
 
 
 def test_unknown_names_say_why():
-    with pytest.raises(InputError, match="model of one locus"):
-        model_named("dominant(A2)", loci=2)
+    with pytest.raises(InputError, match="needs locus B"):
+        model_named("dominant(B2)", loci=1)
     with pytest.raises(InputError, match="no model named"):
         model_named("IAM(A3/b1)")

@@ -152,3 +152,21 @@ def test_scores_are_minus_the_log_of_the_p_value(statistic, df, residual_df):
 def test_scores_go_on_where_p_values_underflow():
     assert chi_square_score(1e4, 1) == pytest.approx(-np.log(2) - stats.norm.logsf(100), rel=1e-12)
     assert f_score(1e4, 2, 5000) == pytest.approx(2500 * np.log(5), rel=1e-12)
+
+
+@pytest.mark.parametrize("binary", [False, True])
+@pytest.mark.parametrize("test", TESTS)
+@pytest.mark.parametrize("size", [31, 700, 300_000])
+def test_no_bound_is_below_its_pairs_statistic_however_the_samples_are_sorted(
+    binary, test, size, monkeypatch
+):
+    markers, trait, _ = awkward(size, size, 20, binary, 0)
+    # The rarest genotype, whose cells come from the margins, is the first.
+    study = packed(np.where(markers < 0, -1, 2 - markers), trait, test=test, top=190)
+    exact = observe(study, study.pairs).grid
+    monkeypatch.setattr("twolocus.engine.scan.screen.FEWEST_TO_SHUFFLE", 1)
+    records = observed_records(study.places, study.bins, 1)
+    records.top[:], records.best[0] = np.inf, np.where(exact < 0, exact, exact - 1e-9)
+    scan_block(study, study.trait[None], study.pairs, records)
+    assert np.array_equal(records.best[0], exact)
+    assert (exact >= 0).sum() > 50

@@ -9,13 +9,15 @@ from scipy import stats
 
 import twolocus as tl
 from tests.engine.penetrance.definitions import DESIGN, cells_of, counts_of
+from twolocus.engine.clustering.agreement import adjusted_rand_index
 from twolocus.engine.models.model import Model
 from twolocus.engine.models.patterns import with_levels
 from twolocus.engine.models.planned_test import PlannedTest
 from twolocus.engine.models.population import Population
+from twolocus.engine.penetrance.request import LISTERIA
 from twolocus.engine.resampling import generator
 from twolocus.engine.studies.power.stages import simulated_p_values
-from twolocus.engine.studies.recovery.measures import adjusted_rand_index, true_partition
+from twolocus.engine.studies.recovery.measures import true_partition
 from twolocus.engine.studies.sampling import Sampling, Scatter
 from verification.clustering_data import clustered
 
@@ -36,7 +38,10 @@ def test_acceptance_is_that_of_fitting_each_data_set():
     names = ("CAM3(a2/b2)", "additive", "logistic")
     shared, expected = {"models": names, "replicates": 0, "alpha": 0.3, "seed": 1}, np.zeros((2, 3))
     for counts in map(counts_of, *Sampling(RISKS, F2, 45).counts(1, range(40))):
-        ranked = {model.name: model for model in tl.fit_penetrance(cells=cells_of(counts), **shared).models}
+        ranked = {
+            model.name: model
+            for model in tl.fit_penetrance(cells=cells_of(counts), design="f2", **shared).models
+        }
         first = np.array([ranked[name].rank == 1 for name in names])
         expected += [[ranked[name].fits for name in names], first / first.sum()]
     found = acceptances(RISKS.means, sample_size=45, dataset_count=40, **shared)
@@ -102,3 +107,43 @@ def test_with_no_interaction_the_test_holds_its_level_even_with_empty_cells():
     assert 0.01 < np.mean(p_values <= 0.05) < 0.055
     ample = simulated_p_values(PlannedTest(additive, F2), 400, range(5000))
     assert stats.kstest(ample, "uniform").pvalue > 0.001
+
+
+CUMULATIVE = {
+    "form": "allelic",
+    "name": "CAM3(a2/b2)",
+    "parameters": {"p_a2": 0.95, "p_b2": 0.95, "p_ext": 0.2},
+}
+
+
+@pytest.mark.parametrize(
+    "design", [{"design": "f2"}, {"design": "case_control", "population": {"cross": "f2"}}]
+)
+def test_the_size_that_is_needed_tells_the_mechanisms_apart_as_often_as_asked(design):
+    fields = {"model": CUMULATIVE, "models": ["logistic", "COM(A2/B2)"], "dataset_count": 600} | design
+    planned = tl.acceptance_study(**fields, sample_size=50, seed=1)
+    assert (
+        f"it takes about {planned.sample_size_needed:,} samples to tell it from logistic and COM(A2/B2)"
+        in planned.summary
+    )
+    [point] = tl.acceptance_study(**fields, sample_size=planned.sample_size_needed, seed=2).points
+    assert (point.told_apart, point.models[0].plausible) == pytest.approx((0.8, 0.98), abs=0.06)
+
+
+def test_a_model_that_contains_the_truth_is_no_rival():
+    truth = {"form": "allelic", "name": "IAM(A2/B2)", "parameters": {"p_a2": 0.5, "p_b2": 0.4, "p_ext": 0.1}}
+    result = tl.acceptance_study(
+        model=truth, design="f2", sample_size=100, models=["heterogeneity"], dataset_count=50
+    )
+    assert (result.points[0].rivals, result.sample_size_needed) == ([], None)
+    assert result.summary.startswith("No number of samples")
+
+
+def test_a_fitted_truth_promises_less_at_the_size_that_left_it_undecided():
+    fit = tl.fit_penetrance(**LISTERIA, replicates=0)
+    allowing, certain = (
+        tl.acceptance_study(**fit.follow_up | each, dataset_count=300, seed=1)
+        for each in ({}, {"estimated_from": None})
+    )
+    assert allowing.points[0].told_apart < 0.55 < 0.7 < certain.points[0].told_apart
+    assert allowing.sample_size_needed > 1.5 * certain.sample_size_needed

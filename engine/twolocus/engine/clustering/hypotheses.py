@@ -3,18 +3,22 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from twolocus.engine.arrays import Floats, Ints
+from twolocus.engine.cells import summarise
 from twolocus.engine.clustering.mixture import Mixture, best_fit
-from twolocus.engine.clustering.nulls import Draw, correlation_within, normal_draws, permutations
+from twolocus.engine.clustering.nulls import Draw, correlation_within, normal_draws, null_errors, permutations
 from twolocus.engine.clustering.ranks import exchangeable_clusters
 from twolocus.engine.clustering.request import GenotypeClusteringRequest
 from twolocus.engine.clustering.result import ClusteringStep
 from twolocus.engine.clustering.rpm import critical_series, partition_statistics, restricted_partition
 from twolocus.engine.clustering.search import step_statistics
+from twolocus.engine.clustering.summaries import variance_explained
 from twolocus.engine.clustering.trait import GroupedTrait
+from twolocus.engine.data.traits import rescaled
 from twolocus.engine.mixed import INDEPENDENT, Correlation
-from twolocus.engine.resampling import Tally, blocks
+from twolocus.engine.resampling import Tally, blocks, generator
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,19 @@ def conclude(
         accepted=summed <= alpha,
         failed_replicates=tally.failures,
     )
+
+
+def p_value_of_means(trait: GroupedTrait) -> float:
+    """That the genotypes' means are all equal, with no floor: by F, on the normal scores of samples."""
+    count, size, samples, cells = trait.group_count, trait.sample_size, trait.samples, trait.cells
+    if samples is not None:
+        one = np.zeros(count, np.int64)
+        errors = null_errors(samples, one, correlation_within(samples, one))[2]
+        # Ties are broken at random, since the scores of tied values would not be normal.
+        ranks = np.lexsort((generator(0, "ties").random(size), errors)).argsort()
+        cells = summarise(samples.groups, rescaled("rank_normal", ranks.astype(np.float64)))
+    share = variance_explained(cells)
+    return float(special.betaincc((count - 1) / 2, (size - count) / 2, share)) if size > count else 1.0
 
 
 def replicate_seconds(request: GenotypeClusteringRequest, groups: int, values: float, clusters: int) -> float:

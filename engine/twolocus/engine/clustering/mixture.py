@@ -32,20 +32,25 @@ class Mixture:
         weights, means, variances = np.ascontiguousarray(rows[:, np.lexsort((rows[2], rows[1]))])
         return cls(weights, means, variances, float(penalized_log_likelihood))
 
+    def log_densities(self, cells: Floats) -> Floats:
+        """Of each group's values under each component, but for a constant."""
+        size, mean, squares = cells[SIZE, :, None], cells[MEAN, :, None], cells[SQUARES, :, None]
+        scatter = squares + size * (mean - self.means) ** 2
+        return np.asarray(-(size * np.log(self.variances) + scatter / self.variances) / 2)
+
     def memberships(self, cells: Floats) -> Floats:
         """The (G, K) probabilities that each group belongs to each component."""
-        size, mean, squares = cells[SIZE, :, None], cells[MEAN, :, None], cells[SQUARES, :, None]
-        deviance = (
-            size * np.log(self.variances) + (squares + size * (mean - self.means) ** 2) / self.variances
-        )
-        return normalised(np.log(self.weights) - deviance / 2)
+        return normalised(np.log(self.weights) + self.log_densities(cells))
 
     def labels(self, cells: Floats) -> Ints:
-        """Each group's likeliest component. Of several that coincide it is the first, lest rounding choose."""
+        return self.likeliest(self.memberships(cells))
+
+    def likeliest(self, memberships: Floats) -> Ints:
+        """Each group's component. Of several that coincide it is the first, lest rounding choose."""
         sds = np.sqrt(self.variances)
         gaps = np.hypot(self.means[:, None] - self.means, sds[:, None] - sds)
         firsts = (gaps <= COINCIDENT * sds).argmax(axis=1)
-        return np.asarray(firsts[self.memberships(cells).argmax(axis=1)])
+        return np.asarray(firsts[memberships.argmax(axis=1)])
 
 
 def normalised(log_odds: Floats) -> Floats:

@@ -2,14 +2,11 @@
 
 from functools import partial
 
-import numpy as np
+from twolocus.engine.clustering.axes import draw_panels
+from twolocus.engine.clustering.result import SCALE_NAMES, STABLE, GenotypeClusteringResult
+from twolocus.engine.reports.phrases import adjustment_of, joined, resampling_of
+from twolocus.engine.reports.presentation import Chart, Options, Presentation, Row, Sheet, flat
 
-from twolocus.engine.clustering.result import STABLE, GenotypeClusteringResult
-from twolocus.engine.reports.phrases import adjustment_of, resampling_of
-from twolocus.engine.reports.presentation import Chart, Options, Presentation, Sheet, flat
-from twolocus.engine.reports.style import WIDTH, Canvas, series, short
-
-MOST_NAMED = 100
 MIXTURE = (
     "Li L, Borges S, Robarge JD, Shen C, Desta Z, Flockhart D (2010). A penalized mixture model approach in "
     "genotype/phenotype association analysis for quantitative phenotypes. Cancer Informatics 9:93–103."
@@ -18,28 +15,41 @@ RPM = (
     "Culverhouse R, Klein T, Shannon W (2004). Detecting epistatic interactions contributing to quantitative traits. "
     "Genetic Epidemiology 27:141–152."
 )
-HATCHES = ["", "////", "....", "\\\\\\\\", "xxxx"]
 
 
 def present(result: GenotypeClusteringResult, options: Options) -> Presentation:
-    loci = " and ".join(locus.name for role in "abcdef" if (locus := getattr(result, role)))
-    spread = "values, with a bar at their mean" if result.genotypes[0].values else "mean and SD"
+    loci = " and ".join(locus.name for locus in result.loci())
+    spread = "values, with a bar at their centre" if result.genotypes[0].values else "mean and SD"
+    at = joined([each.in_words() for each in result.reference_covariates or ()])
     caption = (
-        f"A: each genotype's {spread}. B: each cluster's normal density, times its share of "
-        f"the samples. C: each genotype's membership probabilities. A † marks a stability below {STABLE}."
+        f"A: each genotype's {spread}{f', adjusted to {at}' * bool(at)}. {'An open mark is a limit. ' * bool(result.censored_count)}"
+        "B: each cluster's normal density on the scale that was clustered, times its share of the samples"
+        f"{'; under it, its median and 95% range' * bool(result.model)}. "
+        f"C: each genotype's membership probabilities. A † marks a stability below {STABLE}."
     )
     sheets = {
-        "clusters": Sheet("The clusters.", result.clusters, "cluster sample_size mean sd genotypes"),
+        "clusters": Sheet(
+            "The clusters."
+            + f" The median and the 95% range are those of one measurement{f', at {at}' * bool(at)}."
+            * bool(result.model),
+            result.clusters,
+            f"cluster sample_size {'median lower upper' if result.model else 'mean sd'} censored genotypes",
+            lower="95% from",
+            upper="to",
+            censored="Beyond a limit",
+        ),
         "genotypes": Sheet(
-            "The genotypes. Stability is the share of resampled data sets in which one keeps its cluster.",
+            "The genotypes. Stability is the share of resampled data sets in which one keeps its cluster."
+            + " Its placement also draws on the other genotypes that share its alleles." * bool(result.model),
             lambda: (
                 flat(genotype)
                 | {"membership": genotype.memberships[genotype.cluster - 1].probability}
                 | {f"membership_{each.cluster}": each.probability for each in genotype.memberships}
                 for genotype in result.genotypes
             ),
-            "name sample_size mean sd cluster membership stability",
+            "name sample_size mean sd cluster membership stability placement_cluster",
             name="Genotype",
+            placement_cluster="Placement",
         ),
     }
     if result.steps:
@@ -49,14 +59,79 @@ def present(result: GenotypeClusteringResult, options: Options) -> Presentation:
             "Each number of clusters, tested against more.", result.steps, columns, **headings
         )
     if result.covariates:
-        columns, headings = "name estimate standard_error", {"name": "Term", "estimate": "Slope"}
+        columns = "name estimate standard_error log_sd_slope"
+        headings = {"name": "Term", "estimate": "Slope", "log_sd_slope": "Slope of log SD"}
         sheets["covariates"] = Sheet(
             "The covariates, within genotypes.", result.covariates, columns, **headings
         )
+    sheets |= _further_sheets(result)
     cited = [RPM if options["method"] == "rpm" else MIXTURE]
-    charts = {"clusters": Chart(caption, partial(_draw_panels, result))}
+    charts = {"clusters": Chart(caption, partial(draw_panels, result))}
     title = f"Clusters of {loci} by {result.trait_name}"
     return Presentation(title, charts, sheets, _methods(result, options, loci), cited, result.exclusions)
+
+
+def _further_sheets(result: GenotypeClusteringResult) -> dict[str, Sheet]:
+    sheets = {}
+    if result.alleles:
+        sheets["alleles"] = Sheet(
+            f"What one copy of each allele adds in place of the reference, on {SCALE_NAMES.get(result.transform or '', 'the scale of the trait')}, with 95% intervals.",
+            result.alleles,
+            "locus name copies role effect effect_lower effect_upper fold_change activity_score activity_score_lower activity_score_upper",
+            name="Allele",
+        )
+    if result.outliers:
+        sheets["outliers"] = Sheet(
+            "The gross outliers.",
+            result.outliers,
+            "sample value genotype sole left_out",
+            sole="No ordinary value",
+        )
+    if known := result.reference_groups:
+        rows: dict[str, Row] = {}
+        for cell in known.table:
+            rows.setdefault(cell.group, {"group": cell.group})[f"cluster_{cell.cluster}"] = cell.sample_size
+        caption = f"The samples by reference group and cluster. The adjusted Rand index is {known.adjusted_rand_index:.2f}."
+        sheets["reference-groups"] = Sheet(caption, rows.values, " ".join(rows[known.table[0].group]))
+    if known and known.disagreements:
+        sheets["disagreements"] = Sheet(
+            "The genotypes whose cluster holds mostly another reference group, and the probability that this is so.",
+            known.disagreements,
+            "name sample_size group cluster group_of_cluster probability",
+            name="Genotype",
+        )
+    return sheets
+
+
+def _preparation(result: GenotypeClusteringResult) -> str:
+    chosen = SCALE_NAMES.get(result.transform or "", "the scale as measured")
+    tail = "an F test of normal scores" if result.genotypes[0].values else "an F test"
+    followed = joined([each.name for each in result.covariates if each.log_sd_slope])
+    terms = [each.name for each in result.covariates]
+    bent = joined([name for name in terms if name.startswith("log(") or name.endswith("^2")])
+    sentences = (
+        (
+            result.transform_chosen,
+            f"Values were clustered on {chosen}, which was chosen by the mixture's likelihood.",
+        ),
+        (
+            any(each.left_out for each in result.outliers or ()),
+            "Values over six robust SDs from the rest of their genotype were left out.",
+        ),
+        (result.censored_count, "Values beyond a limit were treated as censored."),
+        (bent, f"The covariates' terms included {bent}."),
+        (followed, f"The log of the SD was linear in {followed}."),
+        (
+            result.fitted_cluster_count,
+            "Clusters whose medians were closer than a stated difference were merged.",
+        ),
+        (result.alleles, "Allele effects came from least squares on the allele counts."),
+        (
+            result.p_value_asymptotic is not None,
+            f"Where no replicate reached the first statistic, the p-value for any effect is that of {tail}.",
+        ),
+    )
+    return "".join(f" {sentence}" for applies, sentence in sentences if applies)
 
 
 def _methods(result: GenotypeClusteringResult, options: Options, loci: str) -> str:
@@ -79,64 +154,8 @@ def _methods(result: GenotypeClusteringResult, options: Options, loci: str) -> s
             else " The number of clusters was set in advance."
         )
     measured = any(genotype.stability is not None for genotype in result.genotypes)
-    return methods + " The stability of each assignment was measured by refitting resampled data." * measured
-
-
-def _draw_panels(result: GenotypeClusteringResult, figure: Canvas) -> None:
-    genotypes = sorted(result.genotypes, key=lambda genotype: (genotype.cluster, genotype.mean))
-    height = 0.6 + 0.165 * min(max(len(genotypes), 8), MOST_NAMED)
-    figure.set_size_inches(WIDTH, height + 2)
-    grid = figure.add_gridspec(2, 2, width_ratios=[3, 1], height_ratios=[height, 1.4])
-    values = figure.add_subplot(grid[0, 0])
-    densities, bars = (
-        figure.add_subplot(grid[1, 0], sharex=values),
-        figure.add_subplot(grid[0, 1], sharey=values),
+    return (
+        methods
+        + _preparation(result)
+        + " The stability of each assignment was measured by refitting resampled data." * measured
     )
-    places = np.arange(len(genotypes))
-
-    handles, filled = {}, np.zeros(len(genotypes))
-    for index, cluster in enumerate(result.clusters):
-        members = [
-            (place, genotype)
-            for place, genotype in enumerate(genotypes)
-            if genotype.cluster == cluster.cluster
-        ]
-        points = np.array(
-            [(each.value, place) for place, genotype in members for each in genotype.values]
-        ).reshape(-1, 2)
-        [handles[f"Cluster {cluster.cluster}"]] = values.plot(
-            *points.T, linestyle="", markersize=3.5, alpha=0.7, markeredgewidth=0, **series(index)
-        )
-        for place, genotype in (member for member in members if not member[1].values):
-            values.errorbar(genotype.mean, place, xerr=genotype.sd, **series(index))
-        shares = np.array([genotype.memberships[index].probability for genotype in genotypes])
-        bars.barh(
-            places,
-            shares,
-            left=filled,
-            color=series(index)["color"],
-            hatch=HATCHES[index % 5],
-            edgecolor="white",
-            linewidth=0,
-        )
-        filled = filled + shares
-        if cluster.sd and cluster.sample_size:
-            z = np.linspace(-3.2, 3.2, 129)
-            density = cluster.sample_share * np.exp(-z * z / 2) / (cluster.sd * np.sqrt(2 * np.pi))
-            densities.plot(cluster.mean + cluster.sd * z, density, markevery=[64], **series(index))
-    values.plot([genotype.mean for genotype in genotypes], places, "|", color="black", markersize=8)
-
-    names = [
-        f"{short(g.name)}{'†' * (g.stability is not None and g.stability < STABLE)} ({g.sample_size})"
-        for g in genotypes
-    ]
-    named = slice(None if len(genotypes) <= MOST_NAMED else 0)
-    values.set_yticks(places[named], names[named], fontsize=7.5)
-    values.set(ylim=(-0.7, len(genotypes) - 0.3), title="A  Values by genotype (samples)")
-    values.grid(axis="y", color="#eeeeee")
-    densities.set(xlabel=short(result.trait_name, 60), ylabel="Density", title="B  Clusters", ylim=(0, None))
-    bars.set(xlim=(0, 1), title="C  Membership")
-    bars.tick_params(left=False, labelleft=False)
-    key = figure.add_subplot(grid[1, 1])
-    key.axis("off")
-    key.legend(list(handles.values())[:8], list(handles)[:8], loc="center left", markerscale=1.6, fontsize=8)

@@ -54,6 +54,18 @@ class GenotypeClusteringRequest(WithCovariates, ObservedRequest):
     """The pairwise test of `rpm`. Games-Howell allows unequal variances."""
     stability: bool = True
     """Measure how often each genotype keeps its cluster under resampling."""
+    robust: bool = True
+    """Choose the scale, set gross outliers aside, and let the spread follow the covariates. Without it, values are taken as sent."""
+    smallest_difference: float | None = Field(None, gt=0)
+    """Merge clusters whose medians are closer than this, in the trait's own units."""
+    smallest_ratio: float | None = Field(None, gt=1)
+    """Merge clusters whose medians differ by less than this factor, such as 1.25."""
+    reference_groups: Label | None = None
+    """A column of known groups to compare the clusters with. With `samples`, a key of their `covariates`."""
+    reference_allele: Label | None = None
+    """The allele that the others are compared with, whose activity score is 1. By default *1, or the commonest."""
+    null_allele: Label | None = None
+    """The allele whose activity score is 0. By default, the one that differs most clearly from the reference."""
 
     @property
     def tested(self) -> bool:
@@ -70,6 +82,8 @@ class GenotypeClusteringRequest(WithCovariates, ObservedRequest):
                 raise InputError(
                     f"This does not apply to the method {self.method!r}: leave out {name}.", f"/{name}"
                 )
+        if self.cluster_count and (self.smallest_difference or self.smallest_ratio):
+            raise InputError("Merging would change the number of clusters: leave this out.", "/cluster_count")
         if (self.cluster_count or 1) > genotype_count:
             raise InputError(
                 f"cluster_count must lie between 1 and the number of genotypes, {genotype_count}.",
@@ -90,6 +104,19 @@ class GenotypeClusteringRequest(WithCovariates, ObservedRequest):
             )
 
 
+class Patient(FurtherGenotypes):
+    id: Label | None = None
+    a: Label | None = None
+    b: Label | None = None
+    covariates: dict[Label, Label | None] | None = Field(None, max_length=limits.COVARIATE_COLUMNS)
+
+
+class PredictionRequest(RequestModel):
+    samples: list[Patient] | None = Field(None, min_length=1, max_length=limits.PREDICTIONS, fail_fast=True)
+    dataset_id: Label | None = None
+    """In place of `samples`: a dataset whose columns are named like those that were clustered."""
+
+
 _CLEARANCES = {
     "*1/*1": (41, 55, 38, 62, 47, 51, 36, 58),
     "*1/*2": (44, 60, 39, 53, 49),
@@ -106,3 +133,4 @@ DIPLOTYPES: dict[str, Any] = {
     "trait": {"transform": "log"},
     "seed": 1,
 }
+NEW_PATIENTS = {"samples": [{"id": "seen", "a": "*4/*1"}, {"id": "never seen", "a": "*2/*5"}]}

@@ -47,7 +47,7 @@ def _bootstrap(trait: GroupedTrait, labels: Ints) -> Callable[[Generator], Float
     A plain bootstrap would hand a singleton its own value every time, and call it perfectly stable.
     """
     sizes, means, squares = trait.cells[SIZE], trait.cells[MEAN], trait.cells[SQUARES]
-    variances, samples = _noise_variances(trait.cells, labels), trait.samples
+    variances, samples = noise_variances(trait.cells, labels), trait.samples
     if samples is None:
         blended = (1 - 1 / sizes) * squares / sizes + variances / sizes
         errors = np.sqrt(blended / sizes)
@@ -57,18 +57,19 @@ def _bootstrap(trait: GroupedTrait, labels: Ints) -> Callable[[Generator], Float
 
     groups = samples.groups
     firsts, counts = samples.edges[groups], sizes[groups]
-    centres, sds = means[groups], np.sqrt(variances)[groups]
+    centres, sds, spreads = means[groups], np.sqrt(variances)[groups], samples.spreads
+    residuals = (samples.values - centres) / spreads
 
     def redraw(random: Generator) -> Floats:
         picks, novelty = (random.random((2, len(groups))) * counts).astype(np.int64)
-        values, fresh = samples.values[firsts + picks], novelty == 0
-        values[fresh] = random.normal(centres[fresh], sds[fresh])
-        return samples.cells_of(values)
+        errors, fresh = residuals[firsts + picks], novelty == 0
+        errors[fresh] = random.normal(0, sds[fresh])
+        return samples.cells_of(centres + spreads * errors)
 
     return redraw
 
 
-def _noise_variances(cells: Floats, labels: Ints) -> Floats:
+def noise_variances(cells: Floats, labels: Ints) -> Floats:
     """The variance within the genotypes of each group's cluster.
 
     The mixture's own variance will not do: singletons that happen to lie together make it tiny.

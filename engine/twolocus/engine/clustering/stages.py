@@ -11,36 +11,46 @@ import numpy as np
 from twolocus.engine import limits
 from twolocus.engine.analysis import Analysis
 from twolocus.engine.arrays import Floats, Ints
-from twolocus.engine.clustering.description import Grouping, describe
+from twolocus.engine.cells import MEAN, pool
+from twolocus.engine.clustering.activity import named_allele
+from twolocus.engine.clustering.alleles import Alleles
+from twolocus.engine.clustering.description import Clustering
+from twolocus.engine.clustering.grouping import Grouping, load, settled
 from twolocus.engine.clustering.hypotheses import (
     ClusterHypothesis,
     conclude,
     most_steps,
     null_statistics,
-    partition,
     pose,
     replicate_seconds,
     rpm_arguments,
 )
-from twolocus.engine.clustering.mixture import Mixture, quick_fit
+from twolocus.engine.clustering.mixture import quick_fit
+from twolocus.engine.clustering.modelling import model_of
+from twolocus.engine.clustering.partition import Partition
 from twolocus.engine.clustering.presentation import present
 from twolocus.engine.clustering.request import DIPLOTYPES, GenotypeClusteringRequest
-from twolocus.engine.clustering.result import ClusteringAccount, ClusteringStep, GenotypeClusteringResult
+from twolocus.engine.clustering.result import ClusteringStep, GenotypeClusteringResult
 from twolocus.engine.clustering.rpm import restricted_partition
+from twolocus.engine.clustering.screening import Screening
 from twolocus.engine.clustering.stability import count_agreements
-from twolocus.engine.clustering.trait import from_samples, from_summaries
 from twolocus.engine.data.dataset import Columns
 from twolocus.engine.data.kinship import deferred_for_kinship
-from twolocus.engine.data.loading import LOCUS_ROLES
-from twolocus.engine.data.observations import load_observations
 from twolocus.engine.errors import InputError
 from twolocus.engine.resampling import BLOCK, Tally, blocks
 from twolocus.engine.stages import NO_CHUNKS, Chunk, Schedule, Stage, require_time
 
 
 def prepare(request: GenotypeClusteringRequest, dataset: Columns | None) -> Stage:
-    grouping = _load(request, dataset)
+    grouping, screening, names = load(request, dataset)
     request.check(groups := grouping.trait.group_count)
+    for field in ("reference_allele", "null_allele"):
+        named_allele(Alleles.of(grouping.loci, grouping.genotypes), request, field)
+    if (
+        request.smallest_ratio
+        and np.median(screening.data.values if screening else grouping.trait.centre) <= 0
+    ):
+        raise InputError("A ratio needs a positive trait. Give smallest_difference.", "/smallest_ratio")
     most = 2 if request.method == "rpm" else request.cluster_count or min(request.max_clusters, groups)
     steps = sum(_seconds(grouping, count) for count in range(2, most + 1) if request.tested)
     seconds = request.replicates * steps + request.stability_replicates * _seconds(grouping, most)
@@ -51,40 +61,20 @@ def prepare(request: GenotypeClusteringRequest, dataset: Columns | None) -> Stag
         "Lower replicates or max_clusters.",
         "/replicates",
     )
-    return BeginClustering(NO_CHUNKS, grouping)
-
-
-def _load(request: GenotypeClusteringRequest, dataset: Columns | None) -> Grouping:
-    data = load_observations(request, dataset, trait_types=("quantitative",), diallelic=False).by_person()
-    echoes = [locus.echo for locus in data.loci]
-    joint, groups = np.unique([locus.codes for locus in data.loci], axis=1, return_inverse=True)
-    if not 2 <= joint.shape[1] <= limits.CLUSTERED_GENOTYPES:
-        message = f"Clustering takes 2 to {limits.CLUSTERED_GENOTYPES:,} genotypes, and these data have {joint.shape[1]:,}."
-        raise InputError(message, "/a")
-    if data.covariates.size > limits.CLUSTERING_COVARIATE_VALUES:
-        message = f"Samples times covariate terms come to {data.covariates.size:,}; the limit is {limits.CLUSTERING_COVARIATE_VALUES:,}."
-        raise InputError(message, "/covariates")
-    if data.sizes is None or data.squares is None:
-        trait = from_samples(
-            groups.ravel(), data.values, data.covariates, data.covariate_names, data.relatedness
-        )
-    else:
-        trait = from_summaries(groups.ravel(), data.sizes, data.values, data.squares)
-    genotypes = [
-        [echo.genotypes[code] for echo, code in zip(echoes, codes, strict=True)] for codes in joint.T
-    ]
-    account = ClusteringAccount(**dict(data.account) | dict(zip(LOCUS_ROLES, echoes, strict=False)))
-    return Grouping(request.without_data(), trait, genotypes, account)
+    return BeginClustering(NO_CHUNKS, grouping, screening, names)
 
 
 @dataclass(frozen=True)
 class BeginClustering(Stage):
-    """The first fit calls kernels, so it waits for a worker."""
+    """The first fits call kernels, so they wait for a worker."""
 
     grouping: Grouping
+    screening: Screening | None
+    names: dict[int, str]
 
     def combine(self, parts: Iterator[None]) -> Stage | GenotypeClusteringResult:
-        return _next_step(self.grouping, []) if self.grouping.request.tested else _assign(self.grouping, [])
+        grouping = settled(self.grouping, self.screening, self.names) if self.screening else self.grouping
+        return _next_step(grouping, []) if grouping.request.tested else _assign(grouping, [])
 
 
 @dataclass(frozen=True)
@@ -108,23 +98,30 @@ class JudgeStep(Stage):
 
 @dataclass(frozen=True)
 class MeasureStability(Stage):
-    grouping: Grouping
-    steps: list[ClusteringStep]
-    labels: Ints
-    mixture: Mixture | None
+    clustering: Clustering
 
     def run(self, chunk: Chunk) -> Ints:
-        runs = blocks(self.grouping.request.seed, "clustering stability", chunk.replicates)
-        return count_agreements(self.grouping.trait, self.labels, self._partition, runs)
+        grouping = self.clustering.grouping
+        runs = blocks(grouping.request.seed, "clustering stability", chunk.replicates)
+        return count_agreements(grouping.trait, self.clustering.labels, self._partition, runs)
 
     def _partition(self, cells: Floats) -> Ints:
-        if self.mixture is None:
-            return restricted_partition(cells, *rpm_arguments(self.grouping.trait, self.grouping.request))[0]
-        return quick_fit(cells, len(self.mixture.means), self.grouping.request.common_variance).labels(cells)
+        grouping, found = self.clustering.grouping, self.clustering.partition
+        if grouping.request.method == "rpm":
+            labels = restricted_partition(cells, *rpm_arguments(grouping.trait, grouping.request))[0]
+        else:
+            labels = quick_fit(cells, len(found.mixture.means), grouping.request.common_variance).labels(
+                cells
+            )
+        components = self.clustering.model.components
+        if components[-1].cluster == len(components):
+            return labels
+        # Each of a replicate's components is merged as the nearest of the reported ones was.
+        nearest = np.abs(pool(cells, labels)[MEAN, :, None] - found.mixture.means).argmin(axis=1)
+        return np.array([components[each].cluster - 1 for each in nearest])[labels]
 
     def combine(self, parts: Iterator[Ints]) -> GenotypeClusteringResult:
-        stability = reduce(add, parts) / self.schedule.replicates
-        return describe(self.grouping, self.steps, self.labels, self.mixture, stability)
+        return self.clustering.result(reduce(add, parts) / self.schedule.replicates)
 
 
 def _next_step(grouping: Grouping, steps: list[ClusteringStep]) -> Stage:
@@ -135,15 +132,15 @@ def _next_step(grouping: Grouping, steps: list[ClusteringStep]) -> Stage:
 
 def _assign(grouping: Grouping, steps: list[ClusteringStep]) -> Stage | GenotypeClusteringResult:
     request = grouping.request
-    labels, mixture = partition(
-        grouping.trait, request, request.cluster_count or 1 + sum(step.accepted for step in steps)
+    count = request.cluster_count or 1 + sum(step.accepted for step in steps)
+    found = Partition.of(grouping.trait, request, count)
+    clustering = Clustering(grouping, steps, found, model_of(grouping, found))
+    if len(set(clustering.labels)) == 1 or not request.stability_replicates:
+        return clustering.result(None)
+    each = _seconds(grouping, len(found.mixture.means))
+    return MeasureStability(
+        Schedule.of(each, replicates=request.stability_replicates, block=BLOCK), clustering
     )
-    if len(set(labels)) == 1 or not request.stability_replicates:
-        return describe(grouping, steps, labels, mixture, None)
-    schedule = Schedule.of(
-        _seconds(grouping, int(labels.max()) + 1), replicates=request.stability_replicates, block=BLOCK
-    )
-    return MeasureStability(schedule, grouping, steps, labels, mixture)
 
 
 def _seconds(grouping: Grouping, clusters: int) -> float:

@@ -13,25 +13,27 @@ from twolocus.engine.compiled import kernel
 
 
 @kernel
-def adjusted_cells(values: Floats, edges: Ints, within: Floats, between: Floats, cells: Floats) -> None:
+def adjusted_cells(
+    values: Floats, edges: Ints, within: Floats, between: Floats, weights: Floats, cells: Floats
+) -> None:
     """Fill the cells from values in group order, less what the covariates explain within groups.
 
     `within` holds the covariates' orthonormal deviations from their group means, and `between` those means.
     """
-    slopes = np.zeros(within.shape[1])
+    slopes, adjusted = np.zeros(within.shape[1]), values.copy() if within.size else values
     for i in range(len(values)):
         for c in range(len(slopes)):
             slopes[c] += within[i, c] * values[i]
     for g in range(len(edges) - 1):
-        total = squares = 0.0
+        total = weight = squares = 0.0
         for i in range(edges[g], edges[g + 1]):
-            total += values[i]
-        mean = total / (edges[g + 1] - edges[g])
-        for i in range(edges[g], edges[g + 1]):
-            residual = values[i] - mean
             for c in range(len(slopes)):
-                residual -= within[i, c] * slopes[c]
-            squares += residual * residual
+                adjusted[i] -= within[i, c] * slopes[c]
+            total += weights[i] * adjusted[i]
+            weight += weights[i]
+        mean = total / weight
+        for i in range(edges[g], edges[g + 1]):
+            squares += weights[i] * (adjusted[i] - mean) ** 2
         for c in range(len(slopes)):
             mean -= between[g, c] * slopes[c]
         cells[SIZE, g], cells[MEAN, g], cells[SQUARES, g] = edges[g + 1] - edges[g], mean, squares
@@ -68,5 +70,5 @@ def falling_order(values: Floats) -> Ints:
 
 
 def variance_explained(cells: Floats) -> float:
-    """R² of standardised cells."""
-    return min(1.0, float(cells[SIZE] @ cells[MEAN] ** 2 / cells[SIZE].sum()))
+    between = cells[SIZE] @ (cells[MEAN] - np.average(cells[MEAN], weights=cells[SIZE])) ** 2
+    return float(between / (between + cells[SQUARES].sum()))

@@ -14,11 +14,26 @@ from twolocus.engine.schema import ReplyModel
 
 class Exclusion(ReplyModel):
     reason: str
-    """not_selected, missing_condition, duplicate_id, unmatched_id, missing_trait, missing_genotype, ambiguous_genotype or missing_covariate."""
+    """not_selected, missing_condition, duplicate_id, unmatched_id, missing_trait, missing_genotype, ambiguous_genotype, missing_covariate, small_group or outlier."""
     column: str | None = None
     count: int
     samples: list[str]
     """Their ids or, without ids, their rows."""
+
+
+class Genotyping(ReplyModel):
+    """How missing calls and sex chromosomes were dealt with."""
+
+    cross: str | None = None
+    """f2, backcross, riself, risib or dh, if the markers of a cross gave the genotypes' probabilities."""
+    untyped_count: int = 0
+    """The samples that lack a call, and were used all the same."""
+    x_within: list[str] | None = None
+    """The groups that X was analysed within."""
+
+    def in_words(self) -> list[str]:
+        words = [f"the unknown genotypes of {self.untyped_count:,} sample{'s' * (self.untyped_count > 1)}"]
+        return words * bool(self.untyped_count) + ["sex, within which X was analysed"] * bool(self.x_within)
 
 
 class SampleAccount(ReplyModel):
@@ -28,6 +43,10 @@ class SampleAccount(ReplyModel):
     """A sample is listed under the first reason that applies."""
     relatives: Relatives | None = None
     """Absent if the samples were taken to be unrelated."""
+    genotyping: Genotyping | None = None
+
+    def allowed_for(self) -> list[str]:
+        return [words for part in (self.genotyping, self.relatives) if part for words in part.in_words()]
 
 
 class Account(SampleAccount):
@@ -47,6 +66,7 @@ Reason = Literal[
     "ambiguous_genotype",
     "missing_genotype",
     "missing_covariate",
+    "small_group",
 ]
 Lacks = dict[tuple[Reason, str | None], Flags]
 """The samples that cannot be used, by the reason and the column at fault."""
@@ -83,6 +103,8 @@ IN_WORDS = {
     "ambiguous_genotype": "with an ambiguous call at {}",
     "missing_genotype": "with no call at {}",
     "missing_covariate": "with no value of {}",
+    "small_group": "in a group of {} that is too small for a test of X",
+    "outlier": "with a gross outlier in {}",
 }
 
 

@@ -40,7 +40,7 @@ def with_named_chromosomes(columns: list[Column], species: Species | None) -> li
     on = defaultdict(list)
     for column in columns:
         if column.chromosome:
-            on[_bare(column.chromosome)].append(column)
+            on[bare_name(column.chromosome)].append(column)
     names = {chromosome: OF_ACCESSION[chromosome] for chromosome in on if chromosome in OF_ACCESSION}
     numbers = sorted(int(chromosome) for chromosome in on if chromosome.isdecimal() and int(chromosome) <= 60)
     if "X" in on and {"IX", "XI"} & on.keys():
@@ -52,13 +52,13 @@ def with_named_chromosomes(columns: list[Column], species: Species | None) -> li
         names |= _judged(numbers, on, read_sexes(sex) if sex else None)
     return [
         replace(column, chromosome=names[bare])
-        if column.chromosome and (bare := _bare(column.chromosome)) in names
+        if column.chromosome and (bare := bare_name(column.chromosome)) in names
         else column
         for column in columns
     ]
 
 
-def _bare(chromosome: str) -> str:
+def bare_name(chromosome: str) -> str:
     return re.sub(r"^(CHR(OM(OSOME)?)?)?[ ._]?0*(?=\w)|\.\d+$", "", chromosome.upper())
 
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 
 from twolocus.engine.arrays import Flags, Floats
 
+FEW_LABELS = 8
 SPREADSHEET_ERRORS = {"#n/a", "#nv", "#value!", "#div/0!", "#num!", "#ref!", "#name?", "#null!"}
 MISSING = {
     "",
@@ -45,6 +47,17 @@ def as_texts(labels: Sequence[str]) -> Any:
 
 
 def missing_labels(labels: Sequence[str]) -> Flags:
+    """Thousands of markers share the same few labels, so the answer for those is remembered."""
+    few = isinstance(labels, list) and len(labels) <= FEW_LABELS
+    return _missing_among_few(tuple(labels)).copy() if few else _missing(labels)
+
+
+@lru_cache(maxsize=256)
+def _missing_among_few(labels: tuple[str, ...]) -> Flags:
+    return _missing(labels)
+
+
+def _missing(labels: Sequence[str]) -> Flags:
     texts = as_texts(labels)
     signs = pc.filter(texts, pc.is_in(texts, pa.array(["+", "++", "+-", "-+"]))).to_pylist()
     # Beside plus signs, minus signs are a status or a genotype.

@@ -16,7 +16,14 @@ from twolocus.engine.data.calls import Calls, Hints, UnreadableCallError, Uses, 
 from twolocus.engine.data.codings import NUMBER, read_calls
 from twolocus.engine.data.labels import comparable
 from twolocus.engine.data.request import Coding, Locus
-from twolocus.engine.data.sex import SexLinkedError, is_hemizygous, named_linkage
+from twolocus.engine.data.sex import (
+    SexLinkedError,
+    differs_by_sex,
+    false_heterozygotes,
+    is_hemizygous,
+    is_x,
+    named_linkage,
+)
 from twolocus.engine.data.table import Codes, Column, examples
 from twolocus.engine.data.variable import Variable
 from twolocus.engine.errors import InputError
@@ -24,6 +31,7 @@ from twolocus.engine.schema import Position, ReplyModel
 
 MISSING, AMBIGUOUS = -1, -2
 NEAR_BASE_PAIRS, NEAR_CENTIMORGANS = 1_000_000, 1.0
+UNPLACED = (None, "0", "un", "Un", "UN")
 MOST_GENOTYPES = 10_000
 MOST_SPELLINGS = 20
 GENE_PRESENT = re.compile(r"present|positive|(non|not)[ -]?null|functional|active", re.IGNORECASE)
@@ -72,6 +80,8 @@ class CodedLocus:
     """Each sample's copies of allele 2, where a dominant or recessive coding has joined two genotypes."""
     reference: int | None = None
     """The class that the others are compared with, if that is not the commonest."""
+    sex_linked: bool = False
+    """It has to be analysed within each sex."""
 
     @property
     def labels(self) -> list[str]:
@@ -86,6 +96,11 @@ class CodedLocus:
         """Whether its codes are doses."""
         return self.diallelic or len(self.labels) == 2
 
+    def taking(self, rows: Ints) -> "CodedLocus":
+        return replace(
+            self, codes=self.codes[rows], copies=None if self.copies is None else self.copies[rows]
+        )
+
     def among(self, used: Flags) -> "CodedLocus":
         """A locus of classes keeps only those that some remaining sample has."""
         copies = None if self.copies is None else self.copies[used]
@@ -94,14 +109,14 @@ class CodedLocus:
         seen, codes = np.unique(self.codes[used], return_inverse=True)
         echo = self.echo.model_copy(update={"genotypes": [self.labels[code] for code in seen]})
         reference = seen.tolist().index(self.reference) if self.reference in seen else None
-        return CodedLocus(codes, echo, self.biparental, copies, reference)
+        return replace(self, codes=codes, echo=echo, copies=copies, reference=reference)
 
     def in_two_classes(self, coding: Coding) -> "CodedLocus":
         split = 1 if coding == "dominant" else 2
         labels = [" or ".join(self.labels[:split]), " or ".join(self.labels[split:])]
         echo = self.echo.model_copy(update={"genotypes": labels, "alleles": None})
         codes = np.where(self.codes < 0, self.codes, self.codes >= split)
-        return CodedLocus(codes, echo, self.biparental, self.codes, reference=0)
+        return replace(self, codes=codes, echo=echo, copies=self.codes, reference=0)
 
 
 def joint_codes(genotypes: Sequence[Ints]) -> Ints:
@@ -117,10 +132,14 @@ Wanted = Literal["diallelic", "scannable", "any"]
 """A scan takes a marker's two dominant classes too."""
 
 
-def code_locus(variable: Variable, locus: Locus, wanted: Wanted, sexes: Codes | None = None) -> CodedLocus:
+def code_locus(
+    variable: Variable, locus: Locus, wanted: Wanted, sexes: Codes | None = None, *, inbred: bool = False
+) -> CodedLocus:
+    """In `inbred` lines no one is heterozygous, so X is like any other chromosome."""
     column = variable.column
-    if not locus.autosomal and (linkage := named_linkage(column)):
-        raise SexLinkedError(column.name, linkage, variable.pointer)
+    of_x, linkage = is_x(column), named_linkage(column)
+    if linkage and not locus.autosomal and not (of_x and (inbred or sexes is not None)):
+        raise SexLinkedError(column.name, linkage, variable.pointer, with_sex=of_x)
     if column.part_of and not locus.genotypes:
         message = f"{column.name} holds just one allele of {column.part_of}. Name that column instead."
         raise InputError(message, variable.pointer)
@@ -131,8 +150,18 @@ def code_locus(variable: Variable, locus: Locus, wanted: Wanted, sexes: Codes | 
         label: code_of[g] for label, g in calls.genotype_of.items()
     }
     codes = np.array([code_of.get(label, MISSING) for label in column.labels])[column.codes]
-    if calls.diallelic and sexes is not None and not locus.autosomal and is_hemizygous(codes, sexes):
-        raise SexLinkedError(column.name, "is heterozygous in one sex only", variable.pointer)
+    biparental, sex_linked = column.biparental or column.coding == "cross", False
+    if sexes is not None and not inbred:
+        copies = codes if calls.diallelic else np.where(codes < 0, codes, 0)
+        sex_linked = of_x or is_hemizygous(copies, sexes)
+        if sex_linked and locus.autosomal and differs_by_sex(copies, sexes, crossed=biparental):
+            message = (
+                f"{column.name} is sex-linked, and both sexes are in use, so sex would pass for its effect."
+            )
+            advice = "Leave autosomal out, and it is analysed within each sex."
+            raise InputError(f"{message} {advice}", f"{variable.pointer}/autosomal")
+        if sex_linked := sex_linked and not locus.autosomal:
+            codes[false_heterozygotes(copies, sexes)] = MISSING
     spellings = defaultdict(list)
     for label, genotype in sorted(calls.genotype_of.items()):
         spellings[genotype].append(label)
@@ -149,7 +178,7 @@ def code_locus(variable: Variable, locus: Locus, wanted: Wanted, sexes: Codes | 
         position=column.position,
         centimorgans=column.centimorgans,
     )
-    return CodedLocus(codes, echo, column.biparental or column.coding == "cross")
+    return CodedLocus(codes, echo, biparental, sex_linked=sex_linked)
 
 
 def _calls_of(variable: Variable, locus: Locus, wanted: Wanted) -> Calls:
@@ -231,7 +260,8 @@ def _declared_calls(labels: tuple[str, ...], declared: tuple[str, ...], pointer:
             if len(matches := [genotype for genotype in declared if form(genotype) == form(label)]) == 1:
                 genotype_of[label] = matches[0]
                 break
-    if unplaced := [label for label in labels if label not in genotype_of and not is_no_call(label)]:
+    understood = {*genotype_of, f"not {first}", f"not {last}"}
+    if unplaced := [label for label in labels if label not in understood and not is_no_call(label)]:
         # Other spellings and partial calls show themselves when read together with the declared labels.
         strays, uses = [], dict.fromkeys(declared, 10 * len(unplaced)) | dict.fromkeys(unplaced, 1)
         try:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from twolocus.engine.arrays import Flags, Floats, Ints
 from twolocus.engine.data.kinship import kinship_in, marker_scores
 from twolocus.engine.data.loading import Loader
@@ -34,7 +36,11 @@ def relate(
         found.related_by, found.group_count = name, int(families[0].max()) + 1
     if isinstance(source, DatasetSource) and not request.related_by:
         taken = {variable.column.name for variable in loader.variables}
-        _refuse_undeclared_persons(source, taken, used, joint_codes(genotypes), groupings)
+        # The untyped would all seem to share a genotype.
+        if (called := np.min(genotypes, axis=0) >= 0).any():
+            typed, known = used.copy(), [groups[called] for groups in groupings]
+            typed[used] = called
+            _refuse_undeclared_persons(source, taken, typed, joint_codes(genotypes)[called], known)
     # All the individuals of a cross are equally related.
     if (
         isinstance(source, DatasetSource)

@@ -16,7 +16,7 @@ Species = Literal["human", "mouse", "rat", "cattle", "goat", "sheep", "horse", "
 
 class Locus(RequestModel):
     column: Label | None = None
-    """Its column in the dataset."""
+    """Its column in the dataset. In a cross, a chromosome and a position in cM will do too, as in `6@66.7`."""
     allele_columns: list[Label] | None = Field(None, min_length=2, max_length=2)
     """In place of `column`: two columns that each hold one of its alleles."""
     name: Label | None = None
@@ -26,7 +26,7 @@ class Locus(RequestModel):
     alleles: list[Label] | None = Field(None, min_length=2, max_length=2)
     """What to call alleles 1 and 2 in the result."""
     autosomal: bool = False
-    """Analyse a marker of a sex chromosome as autosomal, which is right for females alone or in a PAR."""
+    """Analyse a marker of a sex chromosome as autosomal, which is right for one sex alone or in a PAR."""
     coding: Coding | None = None
     """Make two classes: carriers of allele 2 and the rest, or its homozygotes and the rest."""
 
@@ -60,11 +60,16 @@ class Trait(RequestModel):
     """Affected means strictly below this value."""
     affected_above: float | None = None
     """Affected means strictly above this value."""
-    transform: Literal["log", "sqrt", "rank_normal"] | None = None
+    transform: Literal["log", "sqrt", "rank_normal", "none"] | None = None
+    """With `none` the values are used as measured. Left out, a clustering chooses the scale."""
     floor: float | None = None
     """A limit of quantification. A value at or below it, or one written like BLQ, is known only to be that low."""
     ceiling: float | None = None
     """Such as the end of follow-up. A value at or above it is known only to be that high."""
+
+    @property
+    def rescaling(self) -> str | None:
+        return None if self.transform == "none" else self.transform
 
     @model_validator(mode="after")
     def _has_one_reading(self) -> Self:
@@ -126,6 +131,11 @@ class WithRelatives(RequestModel):
     """Estimate how the samples are related from the dataset's markers, if it has enough, and allow for that."""
 
 
+class WithSex(RequestModel):
+    sex: Label | None = None
+    """The column of sexes, which X needs. By default, one named like sex or gender."""
+
+
 class Picking(RequestModel):
     """What a scan says of the pair that it picked. Its `follow_up` fills this in."""
 
@@ -147,6 +157,8 @@ class Cell(RequestModel):
     mean: float | None = Field(None, ge=-1e100, le=1e100)
     sd: float | None = Field(None, ge=0, le=1e100)
     """The sample standard deviation, with divisor total - 1."""
+    stratum: Label | None = None
+    """In a penetrance fit, the background that its samples share, such as a sex or a batch."""
 
 
 class Sample(RequestModel):
@@ -158,7 +170,7 @@ class Sample(RequestModel):
     covariates: dict[Label, Label | None] | None = Field(None, max_length=limits.COVARIATE_COLUMNS)
 
 
-class ObservedRequest(JobRequest, WithConditions, WithRelatives):
+class ObservedRequest(JobRequest, WithConditions, WithRelatives, WithSex):
     cells: list[Cell] | None = Field(None, min_length=1, max_length=limits.CELLS_IN_REQUEST)
     samples: list[Sample] | None = Field(
         None, min_length=1, max_length=limits.SAMPLES_IN_REQUEST, fail_fast=True

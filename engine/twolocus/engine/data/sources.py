@@ -9,18 +9,19 @@ import numpy as np
 from twolocus.engine.arrays import Flags, Ints
 from twolocus.engine.data.dataset import Columns
 from twolocus.engine.data.joining import ABSENT, Repeats
-from twolocus.engine.data.request import Cell, Sample
-from twolocus.engine.data.sex import SEX_COLUMN, read_sexes
+from twolocus.engine.data.sex import DIRECTION_COLUMN, SEX_COLUMN, SexGroups, read_sexes
 from twolocus.engine.data.table import Codes, Column
 from twolocus.engine.data.variable import Variable
 from twolocus.engine.errors import InputError
+from twolocus.engine.schema import RequestModel
 
 NEIGHBOURS = 40
 
 
 class DatasetSource:
-    def __init__(self, dataset: Columns) -> None:
+    def __init__(self, dataset: Columns, sex: str | None = None) -> None:
         self._dataset, self.names = dataset, dataset.names
+        self.sex_column = dataset.names[dataset.position(sex, "/sex")] if sex else None
         self._rows: Ints | None = None
 
     @property
@@ -63,8 +64,18 @@ class DatasetSource:
 
     @cached_property
     def sexes(self) -> Codes | None:
-        name = next(filter(SEX_COLUMN.fullmatch, self._dataset.names), None)
-        return read_sexes(self._column(name, "")) if name else None
+        return read_sexes(self._sex) if self._sex else None
+
+    def sex_groups(self, *, crossed: bool) -> SexGroups | None:
+        direction = next(filter(DIRECTION_COLUMN.fullmatch, self.names), None) if crossed else None
+        if not self._sex:
+            return None
+        return SexGroups.of(self._sex, self._column(direction, "") if direction else None)
+
+    @cached_property
+    def _sex(self) -> Column | None:
+        name = self.sex_column or next(filter(SEX_COLUMN.fullmatch, self.names), None)
+        return self._column(name, "/sex") if name else None
 
     def variable(self, role: str, name: str | None, pointer: str) -> Variable:
         """`role` is a locus, value, alleles, covariates, markers, strata, related_by or where; `name` is the column that the request gives it."""
@@ -91,7 +102,7 @@ class DatasetSource:
         if self._repeats:
             absences = [absent[self._repeats.rows_for(absent)] for absent in absences]
         lacking = [absent & v.missing[v.column.codes] for absent, v in zip(absences, variables, strict=True)]
-        return np.asarray(np.any(lacking, axis=0))
+        return np.asarray(np.any([np.zeros(self.size, np.bool_), *lacking], axis=0))
 
     def sample_name(self, sample: int) -> str:
         return self._dataset.samples.name(sample)
@@ -100,11 +111,15 @@ class DatasetSource:
 class ListSource:
     sexes = family_column = None
 
-    def __init__(self, field: str, entries: Sequence[Cell] | Sequence[Sample]) -> None:
+    def __init__(self, field: str, entries: Sequence[RequestModel]) -> None:
         self._field, self._entries, self.size = field, entries, len(entries)
 
     def variable(self, role: str, name: str | None, pointer: str) -> Variable:
-        if role in ("covariates", "related_by"):
+        if role == "strata" and self._field == "cells":
+            role, texts = "stratum", [getattr(entry, "stratum", None) for entry in self._entries]
+            if None in texts:
+                raise InputError("With strata, every cell needs this.", f"/cells/{texts.index(None)}/stratum")
+        elif role in ("covariates", "related_by", "strata"):
             role = "covariates"
             texts = [(getattr(entry, role, None) or {}).get(name) for entry in self._entries]
             if not any(texts):

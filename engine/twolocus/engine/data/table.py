@@ -66,6 +66,8 @@ class Column:
     centimorgans: float | None = None
     biparental: bool = False
     """Its file is that of a cross between two inbred lines."""
+    cross: str | None = None
+    """The `design` of that cross, if the file declares it."""
 
     @classmethod
     def of(cls, name: str, texts: Iterable[str]) -> "Column":

@@ -41,12 +41,12 @@ class Measured:
             return cls(variable, kind, _beyond_threshold(variable, trait), None)
         if kind == "quantitative" and censored:
             values, sides = variable.censored_numbers(trait.floor, trait.ceiling)
-            return cls(variable, kind, values, trait.transform, sides if sides.any() else None)
+            return cls(variable, kind, values, trait.rescaling, sides if sides.any() else None)
         if limits := trait.model_dump(include={"floor", "ceiling"}, exclude_none=True):
-            message = "Only an interaction test of a measurement, or a threshold, takes censored values."
+            message = "Only a clustering, an interaction test of a measurement, or a threshold, takes censored values."
             raise InputError(message, f"/trait/{min(limits)}")
         values = variable.numbers() if kind == "quantitative" else _statuses(variable, trait)
-        return cls(variable, kind, values, trait.transform)
+        return cls(variable, kind, values, trait.rescaling)
 
     @property
     def name(self) -> str:

@@ -1,6 +1,7 @@
 """Likelihood-ratio tests of a binary trait, and their parametric bootstrap."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -24,6 +25,9 @@ MOST_SIMULATED_ROWS = 1000
 FEWEST_FOR_POOLING = 4
 """Of the rarer outcome, for each covariate."""
 SCORE_BINS = 16
+
+NEXT_TO_NONE = 0.05
+"""In samples, which can be fractions where genotypes are unknown."""
 
 BOUNDARY = 1e-4
 """Under the identity link, a row this near 0 or 1, as a share of the average row, is held there."""
@@ -50,10 +54,10 @@ def _shrunk_fit(rows: BinomialRows, basis: Floats) -> Floats:
 
     So the cells get half an affected and half an unaffected sample for each parameter, shared out as in Firth's method.
     """
-    return _padded(rows, spans.leverages(basis, rows.by_cell(rows.totals))).fit(basis).parameters
+    return padded(rows, spans.leverages(basis, rows.by_cell(rows.totals))).fit(basis).parameters
 
 
-def _padded(rows: BinomialRows, extra: Floats) -> BinomialRows:
+def padded(rows: BinomialRows, extra: Floats) -> BinomialRows:
     """With so many more samples in each cell, half of them affected."""
     of_rows = (extra / rows.by_cell(rows.totals))[rows.cells] * rows.totals
     return replace(rows, affected=rows.affected + of_rows / 2, totals=rows.totals + of_rows)
@@ -98,17 +102,19 @@ class BinaryFits:
         self._informations: dict[bytes, Floats] = {}
 
     @classmethod
-    def of(cls, data: Observations, layout: CellLayout, request: InteractionTestRequest) -> "BinaryFits":
+    def of(cls, data: Observations, layout: CellLayout, request: InteractionTestRequest) -> Self:
         oversampling = 1.0
         if request.prevalence is not None:
-            oversampling = oversampling_of(data.values.sum() / layout.counts.sum(), request.prevalence)
+            oversampling = oversampling_of(
+                layout.sums(data.values).sum() / layout.counts.sum(), request.prevalence
+            )
         rows = BinomialRows.of_table(
             layout.sums(data.values), layout.counts, request.binary_link, oversampling
         )
-        if layout.covariates.varying.size or layout.blend is not None:
+        if layout.covariates.varying.size or layout.blend is not None or layout.candidates:
             cells, covariates = layout.cell_of_row, layout.covariates.varying
             affected, totals = data.values, np.ones(len(data.values))
-            if request.binary_link == "identity":
+            if request.binary_link == "identity" and not layout.candidates:
                 first, groups = alike_samples(data, layout)
                 cells, covariates = cells[first], covariates[first]
                 affected, totals = (
@@ -165,12 +171,18 @@ class BinaryFits:
     def fitted(self, basis: Floats) -> Fitted:
         fitted, rows = self._fitted(basis), self.rows
         affected = rows.by_cell(rows.affected)
-        pure = (affected == 0) | (affected == self.layout.counts)
+        pure = np.minimum(affected, rows.by_cell(rows.totals) - affected) < NEXT_TO_NONE
         infinite = pure & ~fitted.finite(np.eye(len(basis), len(fitted.parameters)))
         if not infinite.any():
             return fitted
-        padded = BinaryFits(_padded(rows, 1.0 * infinite), self.layout, self.margins_fixed)
-        return replace(padded._fitted(basis), padded=True)
+        return replace(self._with_padding(infinite.astype(np.float64))._fitted(basis), padded=True)
+
+    def _with_padding(self, extra: Floats) -> "BinaryFits":
+        return BinaryFits(padded(self.rows, extra), self.layout, self.margins_fixed)
+
+    def _rows_of(self, basis: Floats) -> BinomialRows:
+        """Those of one model's fit."""
+        return self.rows
 
     def working(self, basis: Floats, affected: Floats) -> Working:
         rows, layout = self.rows, self.layout
@@ -238,7 +250,7 @@ class BinaryFits:
     def _information(self, basis: Floats) -> Floats:
         key = basis.tobytes()
         if key not in self._informations:
-            rows, parameters = self.rows, self._fit(basis).parameters
+            rows, parameters = self._rows_of(basis), self._fit(basis).parameters
             weights = rows.weights(parameters)[0]
             if rows.link == "identity":
                 weights = np.where(self._held(parameters), rows.totals, weights)

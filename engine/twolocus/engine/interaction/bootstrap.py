@@ -50,10 +50,12 @@ class Resampling:
         identity = data.binary and request.binary_link == "identity"
         if data.binary and data.gradient:
             rows, width = samples + BLENDED_OVERHEAD, width + rank
-        elif data.binary and pools_samples(data.values.sum(), samples, width, request.binary_link):
+        elif data.binary and pools_samples(
+            layout.sums(data.values).sum(), samples, width, request.binary_link
+        ):
             rows, width = cells * SCORE_BINS, 1
         elif data.binary and width:
-            rows = len(alike_samples(data, layout)[0]) if identity else samples
+            rows = min(len(alike_samples(data, layout)[0]), samples) if identity else samples
         size = (
             rows * (rank + width) * (CONSTRAINED_WEIGHT if identity and (width or request.prevalence) else 1)
         )
@@ -75,6 +77,8 @@ def examining_seconds(data: Observations, layout: CellLayout, request: Interacti
     seconds = _fitting_seconds(passes, rows, 0, 0, data.covariates.shape[1])
     if is_dense(data):
         passes = 600 if data.censoring is not None else 60
+        if data.untyped:
+            passes = 1500 * int(np.count_nonzero(data.untyped.chances)) // len(data.values)
         seconds += _fitting_seconds(
             passes, len(data.values), 0, 0, len(layout.counts) + data.covariates.shape[1]
         )
@@ -84,7 +88,7 @@ def examining_seconds(data: Observations, layout: CellLayout, request: Interacti
 
 def is_dense(data: Observations) -> bool:
     """Whether its fits need a matrix of samples by parameters."""
-    return bool(data.relatedness or data.gradient or data.censoring is not None)
+    return bool(data.relatedness or data.gradient or data.untyped or data.censoring is not None)
 
 
 def _fitting_seconds(passes: int, rows: float, cells: int, rank: int, width: int) -> float:

@@ -28,9 +28,9 @@ def population_cells(
 ) -> tuple[Floats, Floats]:
     """Each cell's frequency, and its mean or penetrance. A prevalence undoes the selection of cases."""
     if not data.binary:
-        return layout.counts / layout.counts.sum(), summarise(layout.cell_of_row, data.values, data.sizes)[
-            MEAN
-        ]
+        return layout.counts / layout.counts.sum(), summarise(
+            layout.cell_of_row, data.values, layout.row_sizes(data)
+        )[MEAN]
     cases = layout.sums(data.values)
     controls = layout.counts - cases
     if request.prevalence is not None:
@@ -51,17 +51,17 @@ def cell_table(
     adjustable, confidence = not layout.covariates.confounded.any(), request.confidence
     contrasts, cells = against_reference(saturated, layout), np.eye(len(means), len(saturated.parameters))
     levels = log_odds.estimate(cells, confidence, adjustable)
-    figures: dict[str, Any] = {"total": layout.counts, "frequency": frequencies}
+    figures: dict[str, Any] = {"total": layout.counts.round(), "frequency": frequencies}
     figures["contrast"] = saturated.estimate(contrasts, confidence, adjustable)
     if data.binary:
-        figures["affected"] = layout.sums(data.values)
+        figures["affected"] = layout.sums(data.values).round()
         figures["odds_ratio"] = list(map(odds_ratio, log_odds.estimate(contrasts, confidence, adjustable)))
         figures["fitted"] = [through(special.expit, level) for level in levels]
         figures |= {"penetrance": means} if request.describes_population else {}
     else:
         figures["fitted"] = [through(float, level) for level in levels]
         if data.censoring is None:
-            summaries = summarise(layout.cell_of_row, data.values, data.sizes, data.squares)
+            summaries = summarise(layout.cell_of_row, data.values, layout.row_sizes(data), data.squares)
             figures |= {"mean": means, "sd": sample_sds(summaries)}
         if layout.covariates.varying.size:
             figures["adjusted_mean"] = [level.estimate for level in levels]
@@ -123,9 +123,11 @@ def association_in(
         halves = CodedLocus(
             (data.gradient.shares > data.gradient.shares.mean()).astype(np.int64), data.b.echo
         )
-        layout = CellLayout.of(replace(data, loci=[data.a, halves], gradient=None))
+        layout = CellLayout.of(replace(data, loci=[data.a, halves], gradient=None), layout.candidates)
+    # A sample counts as far as its genotypes are known.
+    known = layout.candidates.weights @ layout.candidates.weights / layout.size if layout.candidates else 1.0
     if data.binary and (request.design == "case_control" or request.prevalence is not None):
         # An interaction itself associates the loci among cases.
         controls = layout.counts - layout.sums(data.values)
-        return association(layout.table(controls), diallelic(data), "controls")
-    return association(layout.table(layout.counts), diallelic(data))
+        return association(known * layout.table(controls), diallelic(data), "controls")
+    return association(known * layout.table(layout.counts), diallelic(data))

@@ -1,6 +1,7 @@
 """The occupied cells and, as columns over them, the effects to estimate and the models to compare."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from twolocus.engine.covariates import CovariateBasis
 from twolocus.engine.data.loci import CodedLocus
 from twolocus.engine.data.observations import Observations
 from twolocus.engine.errors import InputError
+from twolocus.engine.interaction.candidates import Candidates
 from twolocus.engine.interaction.request import InteractionTestRequest
 from twolocus.engine.models.parameterizations import (
     EFFECTS,
@@ -19,6 +21,7 @@ from twolocus.engine.models.parameterizations import (
 )
 
 LARGEST_VALUE = 1e60
+Array = TypeVar("Array", Floats, Ints)
 EffectColumns = dict[str, Floats]
 
 
@@ -36,15 +39,18 @@ class CellLayout:
     """The commonest cell, among those of any reference class."""
     blend: Floats | None
     """Rows by cells. With a continuous exposure, a row lies on the line through its genotype's two cells."""
+    candidates: Candidates | None = None
+    """Present if the rows are the genotypes that samples could have. `counts` are then expected ones."""
 
     @classmethod
-    def of(cls, data: Observations) -> "CellLayout":
+    def of(cls, data: Observations, candidates: Candidates | None = None) -> "CellLayout":
         shape = len(data.a.labels), len(data.b.labels)
         flat = data.a.codes.astype(np.int64) * shape[1] + data.b.codes
         counts = np.bincount(flat, data.sizes).astype(np.float64)
-        occupied = np.flatnonzero(counts)
+        occupied, weights = np.flatnonzero(counts), candidates.weights if candidates else None
         cell_of_row = (np.cumsum(counts > 0) - 1)[flat]
-        basis = CovariateBasis.of(data.covariates, cell_of_row, counts[occupied])
+        basis = CovariateBasis.of(data.covariates, cell_of_row, counts[occupied], weights)
+        counts = np.bincount(flat, weights).clip(1e-9) if candidates else counts
         a, b = np.divmod(occupied, shape[1])
         matches = 1.0 * (a == data.a.reference) + (b == data.b.reference)
         reference = int(np.lexsort((-counts[occupied], -matches))[0])
@@ -52,11 +58,15 @@ class CellLayout:
         if data.gradient:
             shares, of_genotype = data.gradient.shares[:, None], data.a.codes[:, None] == a
             blend = of_genotype * np.where(np.bincount(a)[a] == 1, 1, np.where(b, shares, 1 - shares))
-        return cls(shape, a, b, counts[occupied], cell_of_row, basis, reference, blend)
+        return cls(shape, a, b, counts[occupied], cell_of_row, basis, reference, blend, candidates)
 
     @property
     def saturated(self) -> Floats:
         return np.eye(len(self.counts))
+
+    @property
+    def additive(self) -> Floats:
+        return self.span(_factor(self.a), _factor(self.b))
 
     def design(self) -> Floats:
         """Rows by the parameters of a fit."""
@@ -68,7 +78,23 @@ class CellLayout:
         return spans.with_free_columns(basis, self.covariates.varying.shape[1])
 
     def sums(self, values: Floats) -> Floats:
-        return np.bincount(self.cell_of_row, values).astype(np.float64)
+        weighted = values * self.candidates.weights if self.candidates else values
+        return np.bincount(self.cell_of_row, weighted).astype(np.float64)
+
+    @property
+    def size(self) -> int:
+        """The number of samples, or of summaries."""
+        return self.candidates.size if self.candidates else len(self.cell_of_row)
+
+    def of_rows(self, of_samples: Array) -> Array:
+        return of_samples[self.candidates.samples] if self.candidates else of_samples
+
+    def of_samples(self, of_rows: Array) -> Array:
+        return of_rows[self.candidates.firsts] if self.candidates else of_rows
+
+    def row_sizes(self, data: Observations) -> Floats | None:
+        """How many samples each row stands for, if not 1."""
+        return self.candidates.weights if self.candidates else data.sizes
 
     def table(self, values: Floats, empty: float = 0.0) -> Floats:
         table = np.full(self.shape, empty)
@@ -117,7 +143,7 @@ def hypotheses(
 ) -> list[Hypothesis]:
     """The interaction comes first. It is judged beyond `tagged`, the cells' doses of an untyped variant."""
     of_a, of_b, beyond = _factor(layout.a), _factor(layout.b), [] if tagged is None else [tagged]
-    both, explained = layout.span(of_a, of_b), layout.span(of_a, of_b, *beyond)
+    both, explained = layout.additive, layout.span(of_a, of_b, *beyond)
     ordered = data.a.ordered and data.b.ordered
     with_product = layout.span(*product_model(layout).values(), *beyond) if ordered else explained
     found = [

@@ -1,5 +1,6 @@
 """Everything that an interaction test learns from the data themselves, and how it is concluded."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -11,9 +12,9 @@ from twolocus.engine.data.observations import Observations
 from twolocus.engine.interaction import picking, remarks
 from twolocus.engine.interaction.binary import BinaryFits
 from twolocus.engine.interaction.bootstrap import Resampling, Round
-from twolocus.engine.interaction.censored import CensoredFits
+from twolocus.engine.interaction.candidates import as_candidates
 from twolocus.engine.interaction.components import sample_variance
-from twolocus.engine.interaction.covariate_terms import with_covariate_terms
+from twolocus.engine.interaction.covariate_terms import going_with_loci, with_covariate_terms, with_sex_terms
 from twolocus.engine.interaction.description import (
     association_in,
     cell_table,
@@ -31,29 +32,31 @@ from twolocus.engine.interaction.design import (
 )
 from twolocus.engine.interaction.estimates import Fitted, coefficients
 from twolocus.engine.interaction.fitting import Fits, Fitter
+from twolocus.engine.interaction.likelihood import LikelihoodFits
 from twolocus.engine.interaction.odds import carrier_odds
 from twolocus.engine.interaction.quantitative import QuantitativeTrait
-from twolocus.engine.interaction.related import RelatedFits
 from twolocus.engine.interaction.request import InteractionTestRequest
 from twolocus.engine.interaction.result import EffectTest, GenotypeFrequency, InteractionTestResult, Interval
 from twolocus.engine.interaction.scales import judged, scale_check
+from twolocus.engine.interaction.untyped_binary import UntypedBinaryFits
 from twolocus.engine.interaction.untyped_variant import tagged_doses
 from twolocus.engine.models.replies import covariances
 
-PLAIN_FIGURES = {"df", "residual_df", "statistic", "p_value_asymptotic"}
+PLAIN_FIGURES = {"df", "residual_df", "statistic", "lod", "p_value_asymptotic"}
 
 
 class Examination:
     """Each test is made twice: plainly, for figures that any program can check, and with every guard."""
 
     def __init__(self, data: Observations, request: InteractionTestRequest) -> None:
-        self._data, self._request, layout = data, request, CellLayout.of(data)
+        data, layout = _laid_out(data, request)
+        self._data, self._request = data, request
         self._joint = layout.table(population_cells(data, layout, request)[0])
         self._effects = effect_columns(data, layout, self._joint, request)
         self._plain_questions = hypotheses(data, layout, self._effects, request)
         plain = fitter = Fitter.of(data, layout, request)
         if (guarded := with_covariate_terms(data, layout)) is not data:
-            fitter = Fitter.of(guarded, CellLayout.of(guarded), request)
+            fitter = Fitter.of(guarded, CellLayout.of(guarded, layout.candidates), request)
         self._tagged = tagged_doses(data, layout, request)
         self._questions = hypotheses(data, fitter.layout, self._effects, request, self._tagged)
         self._fitter = fitter = fitter.for_relatives(self._questions[0].reduced)
@@ -66,6 +69,8 @@ class Examination:
 
     def _test(self, plainly: Hypothesis, question: Hypothesis) -> EffectTest:
         plain = self._plain_fits.compare(plainly)
+        if self._data.crossed and plain.statistic is not None:
+            plain.lod = lod_of(plain.statistic, plain.df, plain.residual_df, self._data.account.sample_size)
         if plain.p_value is None or (self._fits is self._plain_fits and self._tagged is None):
             return plain
         test = self._fits.compare(question)
@@ -115,7 +120,9 @@ class Examination:
             carriers=carriers,
             additive_scale=additive_scale,
             exposure_gradient=exposure_gradient(data, layout, saturated, request.confidence),
-            censored_count=None if data.censoring is None else np.count_nonzero(data.censoring),
+            censored_count=None
+            if data.censoring is None
+            else np.count_nonzero(layout.of_samples(data.censoring)),
             notes=[],
         )
         adjusted_by_terms = self._fitter.data is not data
@@ -163,7 +170,7 @@ class Examination:
         )
 
     def _account(self) -> dict[str, Any]:
-        account, size = dict(self._data.account), len(self._data.values)
+        account, size = dict(self._data.account), self._layout.size
         if relatives := self._data.account.relatives:
             shared = self._fitter.correlation.shared_variance(size)
             account["relatives"] = relatives.model_copy(update={"shared_variance": shared})
@@ -172,19 +179,41 @@ class Examination:
     def _residual_variance(self) -> float | None:
         """That of one sample, with whatever its relatives share."""
         fits = self._plain_fits
-        assert not isinstance(fits, RelatedFits)
         if isinstance(fits, QuantitativeTrait):
             return fits.rows.residual_variance(self._layout.saturated)[0]
-        return fits.residual_variance if isinstance(fits, CensoredFits) else None
+        return fits.residual_variance if isinstance(fits, LikelihoodFits) else None
+
+
+def _laid_out(data: Observations, request: InteractionTestRequest) -> tuple[Observations, CellLayout]:
+    """The rows of the plain model. Those of unknown genotypes are weighed as the saturated model has it."""
+    candidates = None
+    if data.untyped:
+        going_with = going_with_loci(data) if data.untyped.free_frequencies else data.covariates[:, :0]
+        data, candidates = as_candidates(data, going_with)
+    layout = CellLayout.of(data, candidates)
+    if (by_sex := with_sex_terms(data, layout)) is not data:
+        data, layout = by_sex, CellLayout.of(by_sex, candidates)
+    if candidates:
+        fitter = Fitter.of(data, layout, request)
+        fits = fitter.on_link("logit") if data.binary else fitter.fits()
+        assert isinstance(fits, UntypedBinaryFits | LikelihoodFits)
+        layout = CellLayout.of(data, replace(candidates, weights=fits.posterior()[0].clip(1e-12)))
+    return data, layout
+
+
+def lod_of(statistic: float, df: int, residual_df: int | None, size: int) -> float:
+    """From F or, without residual d.f., from a likelihood ratio."""
+    ratio = size * math.log1p(statistic * df / residual_df) if residual_df else statistic
+    return ratio / (2 * math.log(10))
 
 
 def concluded(result: InteractionTestResult, request: InteractionTestRequest) -> InteractionTestResult:
     """Once every p-value has been resampled that needs it."""
     tests, check = result.tests, result.scale_check
     binary, interaction = result.trait_type == "binary", tests[0]
-    usual = "logit" if binary else (request.trait and request.trait.transform) or "raw"
+    usual = "logit" if binary else (request.trait and request.trait.rescaling) or "raw"
     if not binary or result.link == "logit":
-        own = interaction.model_copy(update={"name": usual})
+        own = interaction.model_copy(update={"name": usual, "lod": None})
         scales = [
             own if scale.name == usual and (own.replicates or not binary) else scale for scale in check.scales
         ]

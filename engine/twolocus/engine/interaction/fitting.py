@@ -7,15 +7,16 @@ import numpy as np
 from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.data.observations import Observations
 from twolocus.engine.interaction.binary import BinaryFits
-from twolocus.engine.interaction.censored import CensoredFits
 from twolocus.engine.interaction.design import CellLayout
+from twolocus.engine.interaction.likelihood import LikelihoodFits
 from twolocus.engine.interaction.quantitative import QuantitativeTrait
-from twolocus.engine.interaction.related import RelatedFits
+from twolocus.engine.interaction.related import RelatedFits, RelatedUntypedFits
 from twolocus.engine.interaction.request import InteractionTestRequest
 from twolocus.engine.interaction.rows import LinearRows, Reduction
+from twolocus.engine.interaction.untyped_binary import UntypedBinaryFits
 from twolocus.engine.mixed import INDEPENDENT, Correlation
 
-Fits = BinaryFits | CensoredFits | QuantitativeTrait | RelatedFits
+Fits = BinaryFits | LikelihoodFits | QuantitativeTrait | RelatedFits | RelatedUntypedFits
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,13 @@ class Fitter:
             return self
         design = self.layout.design()
         values, fits = data.values, self.on_link("logit") if data.binary else self.fits()
-        if isinstance(fits, BinaryFits | CensoredFits):
+        if candidates := self.layout.candidates:
+            assert isinstance(fits, UntypedBinaryFits | LikelihoodFits)
+            weights, scores = fits.posterior()
+            design, values = candidates.sums(weights[:, None] * design), candidates.sums(weights * scores)
+            correlation = Correlation.fit(data.relatedness, design, values)
+            return replace(self, correlation=correlation) if correlation else self
+        if isinstance(fits, BinaryFits | LikelihoodFits):
             working = fits.working(additive, data.values)
             root = np.sqrt(working.weights)
             design, values = root[:, None] * design, root * working.steps
@@ -54,24 +61,30 @@ class Fitter:
             self.on_link(self.request.binary_link) if self.data.binary else self.of_values(self.data.values)
         )
 
-    def on_link(self, link: str) -> BinaryFits | RelatedFits:
-        fits = BinaryFits.of(self.data, self.layout, self.request.model_copy(update={"link": link}))
-        return (
-            fits if self.units is None else RelatedFits(fits, self.data.values, self.correlation, self.units)
+    def on_link(self, link: str) -> Fits:
+        kind = UntypedBinaryFits if self.layout.candidates else BinaryFits
+        return self._related(
+            kind.of(self.data, self.layout, self.request.model_copy(update={"link": link})), self.data.values
         )
 
     def of_values(self, values: Floats) -> Fits:
         data = self.data
-        if data.censoring is not None:
-            fits = CensoredFits(values, data.censoring, self.layout)
-            return fits if self.units is None else RelatedFits(fits, values, self.correlation, self.units)
+        if data.censoring is not None or self.layout.candidates:
+            sides = np.zeros(len(values), np.int64) if data.censoring is None else data.censoring
+            return self._related(LikelihoodFits(values, sides, self.layout), values)
         if self.reduction:
             return QuantitativeTrait(self.reduction.rows(values), data.gradient is not None)
         assert data.sizes is not None
         return QuantitativeTrait(LinearRows.of_summaries(self.layout, values, data.sizes, data.squares))
 
+    def _related(self, fits: BinaryFits | LikelihoodFits, values: Floats) -> Fits:
+        if self.correlation and self.layout.candidates:
+            assert isinstance(fits, UntypedBinaryFits | LikelihoodFits)
+            return RelatedUntypedFits(fits, self.correlation)
+        return fits if self.units is None else RelatedFits(fits, values, self.correlation, self.units)
+
     def _with_reduction(self) -> "Fitter":
         data = self.data
-        if data.binary or data.sizes is not None or data.censoring is not None:
+        if data.binary or data.sizes is not None or data.censoring is not None or self.layout.candidates:
             return self
         return replace(self, reduction=Reduction(self.layout, self.correlation, self.units))

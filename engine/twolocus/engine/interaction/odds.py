@@ -42,7 +42,9 @@ def carrier_odds(
     of_groups = np.eye(len(groups), len(fitted.parameters))[np.unique(groups, return_index=True)[1]]
     contrasts = of_groups - of_groups[0]
     logs = fitted.estimate(contrasts, request.confidence)
-    totals, affected = (np.bincount(groups, each) for each in (layout.counts, layout.sums(data.values)))
+    totals, affected = (
+        np.bincount(groups, each).round() for each in (layout.counts, layout.sums(data.values))
+    )
     table = [
         CarrierGroup(
             name=name,

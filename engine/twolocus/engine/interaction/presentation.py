@@ -12,7 +12,7 @@ from twolocus.engine.interaction.design import is_interaction
 from twolocus.engine.interaction.result import GenotypeCell, InteractionTestResult
 from twolocus.engine.interaction.wording import PARAMETERIZATIONS, SCALES, on_scales
 from twolocus.engine.models.presentation import EPI2LOC
-from twolocus.engine.reports.phrases import adjustment_of, joined, percent, status_of
+from twolocus.engine.reports.phrases import adjustment_of, genotyping_of, joined, percent, status_of
 from twolocus.engine.reports.presentation import Chart, Options, Presentation, Row, Sheet, flat
 from twolocus.engine.reports.style import COLOURS, WIDTH, Canvas, draw_cells, legend, short
 
@@ -20,6 +20,7 @@ P_VALUE_METHODS = {
     "asymptotic": "the large-sample distribution",
     "welch": "a Welch correction",
     "own_variances": "each cell's own variance",
+    "least_squares": "least squares over the possible genotypes",
     "mixed_model": "a mixed model",
     "parametric_bootstrap": "a parametric bootstrap",
     "residual_bootstrap": "a bootstrap of residuals",
@@ -85,9 +86,10 @@ def _sheets(result: InteractionTestResult, level: str) -> dict[str, Sheet]:
     form = PARAMETERIZATIONS.get(result.parameterization, result.parameterization)
     sheets = {
         "tests": Sheet(
-            "The tests. The last three columns are those of the plain model, with no guards.",
+            "The tests. The columns after the method are those of the plain model, with no guards.",
             lambda: tests,
-            "label p_value method statistic df p_value_asymptotic",
+            "label p_value method lod statistic df p_value_asymptotic",
+            lod="LOD",
             p_value_asymptotic="Plain p",
             label="Test",
             statistic=statistic,
@@ -162,7 +164,7 @@ def _variance_rows(result: InteractionTestResult) -> list[Row]:
 def _methods(result: InteractionTestResult, options: Options) -> str:
     words, test = result.wording, result.tests[0]
     fit = (
-        "a censored normal regression and a likelihood ratio"
+        "a censored regression and a likelihood ratio"
         if result.censored_count
         else "linear regression and an F statistic"
     )
@@ -177,7 +179,8 @@ def _methods(result: InteractionTestResult, options: Options) -> str:
         f"{status_of(options)}Interaction between {words.a} and {words.b} was tested in {result.sample_size:,} samples "
         f"by comparing a model with {full} against one with only their separate effects{adjustment_of(options)}, using {fit}. "
     )
-    allowed = result.relatives.in_words() if result.relatives else []
+    methods += genotyping_of(result)
+    allowed = result.allowed_for()
     allowed += [GUARDS[note.code] for note in result.notes if note.code in GUARDS]
     if test.p_value_method:
         replicates = f" ({test.replicates:,} replicates)" if test.replicates else ""

@@ -8,19 +8,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
+from twolocus.engine import spans
 from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.interaction.binary import BinaryFits
-from twolocus.engine.interaction.censored import CensoredFits
 from twolocus.engine.interaction.design import Hypothesis
 from twolocus.engine.interaction.estimates import Fitted, RowNoise, Working
+from twolocus.engine.interaction.likelihood import LikelihoodFits
 from twolocus.engine.interaction.result import EffectTest
 from twolocus.engine.interaction.rows import LinearRows, Reduction
+from twolocus.engine.interaction.untyped_binary import UntypedBinaryFits
 from twolocus.engine.mixed import Correlation
 
 
 @dataclass(frozen=True)
 class RelatedFits:
-    independent: BinaryFits | CensoredFits
+    independent: BinaryFits | LikelihoodFits
     values: Floats
     correlation: Correlation
     units: Ints
@@ -66,3 +68,50 @@ class RelatedFits:
         observed = (expected + of_cells * np.sqrt(expected * (1 - expected) / sizes)).clip(0, 1)
         divergences = special.rel_entr(observed, expected) + special.rel_entr(1 - observed, 1 - expected)
         return float(2 * sizes @ divergences + of_slopes @ of_slopes)
+
+
+@dataclass(frozen=True)
+class RelatedUntypedFits:
+    """With unknown genotypes, the fits are those of independent samples. Their covariance is then a sandwich."""
+
+    independent: UntypedBinaryFits | LikelihoodFits
+    correlation: Correlation
+
+    def compare(self, hypothesis: Hypothesis) -> EffectTest:
+        """The χ² is divided by the mean design effect of what is tested (Rao and Scott, 1981)."""
+        test, layout = self.independent.compare(hypothesis), self.independent.layout
+        if test.p_value is None or (plain := self.independent.fitted(hypothesis.full).covariance) is None:
+            return test
+        reduced, full = (
+            spans.weighted_span(basis, layout.counts) for basis in (hypothesis.reduced, hypothesis.full)
+        )
+        tested = np.linalg.svd(full - reduced @ (reduced.T @ full))[0][:, : hypothesis.df].T * np.sqrt(
+            layout.counts
+        )
+        contrasts = np.pad(tested, ((0, 0), (0, len(plain) - len(full))))
+        assumed, true = (contrasts @ each @ contrasts.T for each in (plain, self._sandwich(plain)))
+        effect = max(np.trace(np.linalg.pinv(assumed, hermitian=True) @ true) / hypothesis.df, 1.0)
+        test.p_value = float(
+            special.chdtrc(hypothesis.df, special.chdtri(hypothesis.df, max(test.p_value, 1e-300)) / effect)
+        )
+        return test
+
+    def fitted(self, basis: Floats) -> Fitted:
+        fitted = self.independent.fitted(basis)
+        return (
+            fitted
+            if fitted.covariance is None
+            else replace(fitted, covariance=self._sandwich(fitted.covariance))
+        )
+
+    def _sandwich(self, covariance: Floats) -> Floats:
+        """Two samples' scores covary as their errors do, times their expected rows of the design."""
+        layout = self.independent.layout
+        assert layout.candidates
+        weights, scores = self.independent.posterior()
+        errors = layout.candidates.sums(weights * scores)
+        moving = layout.candidates.sums(layout.design() * weights[:, None]) * errors.std()
+        influences, own = moving @ covariance, 1 - self.correlation.shared_variance(len(errors))
+        shared = self.correlation.covary(influences) * own - influences
+        amounts, directions = np.linalg.eigh(influences.T @ shared)
+        return np.asarray(covariance + (directions * amounts.clip(0)) @ directions.T)

@@ -7,12 +7,12 @@ from twolocus.engine.data.request import Exposure, ObservedRequest, WithCovariat
 from twolocus.engine.errors import InputError
 from twolocus.engine.links import Link
 from twolocus.engine.models.parameterizations import Parameterization
-from twolocus.engine.schema import Alpha, Confidence, Design, Label, Replicates
+from twolocus.engine.schema import Alpha, Confidence, Label, ObservedDesign, Replicates
 
 
 class InteractionTestRequest(ObservedRequest, WithCovariates):
     exposure: Exposure | None = None
-    design: Design | None = None
+    design: ObservedDesign | None = None
     """A binary trait's penetrances are given only if this says the sample is unselected, or with `prevalence`."""
     prevalence: float | None = Field(None, ge=1e-9, le=1 - 1e-9)
     """The share affected in the population that a case-control sample came from."""

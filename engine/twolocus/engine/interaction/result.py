@@ -5,6 +5,7 @@ from typing import Self
 from scipy import special
 
 from twolocus.engine.data.accounting import Account
+from twolocus.engine.data.request import Trait
 from twolocus.engine.interaction.wording import SCALES, Wording, on_scales
 from twolocus.engine.models.replies import Covariance, WithVariance
 from twolocus.engine.reports.phrases import evidence, joined
@@ -41,12 +42,14 @@ class EffectTest(ReplyModel):
     residual_df: int | None = None
     statistic: float | None = None
     """F for a quantitative trait, and the likelihood ratio for a binary or a censored one."""
+    lod: float | None = None
+    """In a cross: the plain model's likelihood ratio, as a logarithm to base 10."""
     statistic_robust: float | None = None
     """Wald's F with each cell's own variance."""
     p_value: float | None = None
     """The one to report."""
     p_value_method: str | None = None
-    """asymptotic, own_variances, mixed_model, parametric_bootstrap, residual_bootstrap or not_separable."""
+    """asymptotic, own_variances, least_squares, mixed_model, parametric_bootstrap, residual_bootstrap or not_separable."""
     p_value_unadjusted: float | None = None
     """For a pair that a scan picked, what `p_value` would be had it been chosen in advance."""
     p_value_asymptotic: float | None = None
@@ -209,7 +212,7 @@ class InteractionTestResult(Account, WithVariance, JobResult):
         if test.p_value_method == "not_separable":
             return f"{loci} are near or associated, and these data cannot tell an interaction from one untyped variant."
         binary = self.trait_type == "binary"
-        analysed = self.link if binary else self.options.get("trait", {}).get("transform", "raw")
+        analysed = self.link if binary else Trait(**self.options.get("trait", {})).rescaling or "raw"
         interact = "interact" if binary else f"interact in their effects on {self.trait_name}"
         where = f" {on_scales([analysed])}" * binary + f" ({evidence(test.p_value)})"
         p_values = {each.name: each.p_value for each in check.scales if each.p_value is not None}

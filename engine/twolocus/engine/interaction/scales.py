@@ -13,7 +13,7 @@ from twolocus.engine.interaction.binary import FEWEST_EXPECTED, BinaryFits
 from twolocus.engine.interaction.design import CellLayout, Hypothesis
 from twolocus.engine.interaction.estimates import Fitted
 from twolocus.engine.interaction.fitting import Fits, Fitter
-from twolocus.engine.interaction.related import RelatedFits
+from twolocus.engine.interaction.related import RelatedFits, RelatedUntypedFits
 from twolocus.engine.interaction.result import EffectTest, ScaleVerdict
 from twolocus.engine.links import Scale
 
@@ -40,8 +40,9 @@ def scale_check(fitter: Fitter, fits: Fits, saturated: Fitted, interaction: Hypo
             tests.append(_on_table(rows, replace(interaction, name=name), inflation))
     elif data.sizes is None:
         measured = data.values if data.untransformed is None else data.untransformed
+        censoring = None if data.censoring is None else layout.of_samples(data.censoring)
         scales = {
-            name: rescaled(name, measured, data.censoring)
+            name: layout.of_rows(rescaled(name, layout.of_samples(measured), censoring))
             for name, takes in DOMAINS.items()
             if takes(measured).all()
         }
@@ -63,11 +64,15 @@ def _table(fits: Fits, log_odds: Fitted, interaction: Hypothesis) -> tuple[Binom
     With covariates or relatives, these are the counts that would give the same penetrances, at the average of
     the covariates, as precisely. A refit would move the covariates to each scale too, where they seldom fit.
     """
-    independent = fits.independent if isinstance(fits, RelatedFits) else fits
+    independent = fits.independent if isinstance(fits, RelatedFits | RelatedUntypedFits) else fits
     assert isinstance(independent, BinaryFits)
     assert log_odds.covariance is not None
     rows, (count, rank) = independent.rows, interaction.reduced.shape
-    if fits is independent and rows.blend is None and not rows.covariates.size:
+    if (
+        fits is independent
+        and rows.blend is None
+        and not (rows.covariates.size or independent.layout.candidates)
+    ):
         return rows, 1.0
     covariance = log_odds.covariance[:count, :count]
     # What the cells' errors have in common does not touch the interaction.

@@ -10,6 +10,7 @@ from twolocus.engine import limits
 from twolocus.engine.analysis import Analysis
 from twolocus.engine.data.dataset import Columns
 from twolocus.engine.data.kinship import deferred_for_kinship
+from twolocus.engine.data.loading import Loader
 from twolocus.engine.data.observations import Observations, load_observations
 from twolocus.engine.errors import InputError
 from twolocus.engine.interaction.bootstrap import Resampling, Round, examining_seconds, is_dense
@@ -31,7 +32,12 @@ def prepare(request: InteractionTestRequest, dataset: Columns | None) -> Stage:
     if request.exposure and request.b:
         raise InputError("An exposure stands in place of locus B. Give only one of them.", "/exposure")
     data = load_observations(
-        request, dataset, trait_types=("binary", "quantitative"), diallelic=False, censored=True
+        request,
+        Loader(request, dataset),
+        trait_types=("binary", "quantitative"),
+        diallelic=False,
+        censored=True,
+        untyped=True,
     )
     if len(data.loci) < 2:
         raise InputError("An interaction needs a second locus, or an exposure.", "/b")
@@ -50,9 +56,7 @@ def prepare(request: InteractionTestRequest, dataset: Columns | None) -> Stage:
         is_dense(data)
         and (size := len(data.values) * (count + data.covariates.shape[1])) > limits.DESIGN_VALUES
     ):
-        message = (
-            f"Samples times cells and covariate terms come to {size:,}. With relatives, censored values or a"
-        )
+        message = f"Samples times cells and covariate terms come to {size:,}. With relatives, untyped samples, censored values or a"
         raise InputError(f"{message} continuous exposure, the limit is {limits.DESIGN_VALUES:,}.", source)
     effect_columns(data, layout, layout.table(layout.counts / layout.counts.sum()), request)
     seconds, advice = examining_seconds(data, layout, request), "Use fewer covariates, or the logit link."

@@ -9,9 +9,7 @@ import numpy as np
 
 from twolocus.engine.arrays import Floats
 from twolocus.engine.compiled import inner, kernel
-from twolocus.engine.data.loci import LocusEcho, map_place
-
-UNPLACED = (None, "0")
+from twolocus.engine.data.loci import UNPLACED, LocusEcho, map_place
 
 ASSOCIATED_Z = 3.29
 """A p-value of 0.001."""

@@ -1,11 +1,13 @@
 """The penetrances of an allelic model, from the chances that copies of its alleles express."""
 
+from functools import cache
+
 import numpy as np
 
-from twolocus.engine.arrays import Floats
+from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.compiled import inlined, kernel
 from twolocus.engine.errors import InputError
-from twolocus.engine.models.mechanisms import EXTERNAL, AllelicModel
+from twolocus.engine.models.mechanisms import EXTERNAL, Action, AllelicModel, Family
 
 Triple = tuple[float, float, float]
 
@@ -42,16 +44,27 @@ def _internal_penetrances(rule: Floats, theta: Floats) -> Floats:
     for i in range(3):
         a = through(rule, expressed(i, theta[0], theta[1])[0])
         for j in range(3):
-            internal[3 * i + j] = min(1.0, dot(a, expressed(j, theta[2], theta[3])[0]))
+            internal[3 * i + j] = dot(a, expressed(j, theta[2], theta[3])[0])
     return internal
 
 
+@cache
+def layout_of(family: Family, actions: tuple[Action, ...], threshold: int) -> tuple[Floats, Ints]:
+    """A model's rule and the order of its cells."""
+    model = AllelicModel(family, actions, threshold)
+    return model.rule(), model.cell_order()
+
+
 def internal_penetrances(model: AllelicModel, slots: Floats) -> Floats:
-    return _internal_penetrances(model.rule(), slots)[model.cell_order()]
+    """Rounding can leave one a hair above 1."""
+    rule, order = layout_of(model.family, model.actions, model.threshold)
+    return _internal_penetrances(rule, slots)[order]
 
 
 def allelic_penetrances(model: AllelicModel, slots: Floats) -> Floats:
-    return np.asarray(slots[EXTERNAL] + (1 - slots[EXTERNAL]) * internal_penetrances(model, slots))
+    """Nine for each stratum."""
+    external = slots[EXTERNAL:, None]
+    return np.asarray((external + (1 - external) * internal_penetrances(model, slots)).ravel())
 
 
 def penetrance_table(model: AllelicModel, parameters: dict[str, float]) -> Floats:
@@ -59,4 +72,4 @@ def penetrance_table(model: AllelicModel, parameters: dict[str, float]) -> Float
     fixed = model.fixing(parameters)
     if missing := [name for name in model.slots if name not in dict(fixed.fixed)]:
         raise InputError(f"{model.name} needs a value for {', '.join(missing)}.", "/model/parameters")
-    return allelic_penetrances(model, fixed.bounds()[0]).reshape(3, 3)
+    return allelic_penetrances(model, fixed.bounds()[0]).clip(0, 1).reshape(3, 3)

@@ -10,12 +10,12 @@ from twolocus.engine.reports.presentation import Options, Presentation, Sheet, f
 if TYPE_CHECKING:
     from twolocus.engine.models.conversion import ConversionResult
     from twolocus.engine.models.power import PowerResult
+from twolocus.engine.schema import CROSSES
 
 EPI2LOC = (
     "Walters RK, Laurin C, Lubke GH (2014). Epi2Loc: an R package to investigate two-locus epistatic models. "
     "Twin Research and Human Genetics 17:272–278."
 )
-CROSSES = {"f2": "an F2 intercross", "backcross": "a backcross"}
 
 
 def truth_of(options: Options) -> str:

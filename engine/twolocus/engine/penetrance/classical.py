@@ -1,6 +1,6 @@
 """Maximum likelihood for the classical models, with every occupied cell's penetrance kept in [0, 1].
 
-All are convex, so Newton's method finds the optimum from one start. On the identity and log scales the
+Unless cases were oversampled all are convex, so Newton's method finds the optimum from one start. On the identity and log scales the
 likelihood itself repels a cell from the walls unless all its samples share one outcome. Those cells get a
 shrinking barrier, with primal-dual weights (Nocedal and Wright, Numerical Optimization, chapter 19).
 
@@ -18,6 +18,7 @@ from twolocus.engine.binomial_terms import (
     curve_terms,
     deviance_of,
     identity_curve,
+    log_curve,
     logit_terms,
     probit_curve,
     surprise,
@@ -28,6 +29,8 @@ Pull = tuple[int, int, float]
 NO_PULL = (0, 0, 0.0)
 
 IDENTITY, LOG, LOGIT, PROBIT = range(4)
+Scale = tuple[int, float]
+"""The link, and the oversampling of cases."""
 
 LEVELS = 6
 TOLERANCE = 1e-10
@@ -56,6 +59,27 @@ def _cell_terms(link: int, eta: float, sick: float, total: float) -> Terms:
 
 
 @inlined
+def _selected(scale: Scale, eta: float, sick: float, total: float) -> Terms:
+    """A penetrance f shows as τf / (τf + 1 - f). Where that bends the loss the wrong way, a part of the expected bend stands in."""
+    link, oversampling = scale
+    loss, score, bend = _cell_terms(link, eta, sick, total)
+    if oversampling == 1:
+        return loss, score, bend
+    p, q, slope, turn = (
+        identity_curve(eta)
+        if link == IDENTITY
+        else log_curve(eta, False)
+        if link == LOG
+        else probit_curve(eta)
+    )
+    share = 1 + (oversampling - 1) * p
+    pull = total * (oversampling - 1) * slope / share
+    expected = total * oversampling * (slope / share) ** 2 / (p * q) if 0 < sick < total else 0.0
+    bend = max(bend + pull * (turn - pull / total), 0.2 * expected, 0.01 * pull * pull / total)
+    return loss + total * math.log(share) - sick * math.log(oversampling), score - pull, bend
+
+
+@inlined
 def _slack(link: int, side: float, eta: float) -> float:
     """The distance to a cell's wall: side +1 is the wall at penetrance 0, side -1 the one at 1."""
     return side * eta + (link == IDENTITY and side < 0)
@@ -63,14 +87,14 @@ def _slack(link: int, side: float, eta: float) -> float:
 
 @inner
 def _evaluate(
-    link: int, affected: Floats, total: Floats, cells: Floats, length: float
+    scale: Scale, affected: Floats, total: Floats, cells: Floats, length: float
 ) -> tuple[float, float]:
     """The loss and the barrier at `length` along the present step; stores the derivatives there."""
-    loss, slacks = 0.0, 1.0
+    link, loss, slacks = scale[0], 0.0, 1.0
     for cell in range(9):
         if total[cell]:
             eta = cells[PREDICTOR, cell] + length * cells[CHANGE, cell]
-            term, score, cells[BEND, cell] = _cell_terms(link, eta, affected[cell], total[cell])
+            term, score, cells[BEND, cell] = _selected(scale, eta, affected[cell], total[cell])
             cells[SLOPE, cell] = -score
             loss += term
             if cells[SIDE, cell]:
@@ -128,13 +152,13 @@ def _solve_graph(graph: Floats) -> float:
 
 
 @inner
-def _start(link: int, affected: Floats, total: Floats, cells: Floats) -> tuple[float, float]:
+def _start(scale: Scale, affected: Floats, total: Floats, cells: Floats) -> tuple[float, float]:
     """Give every cell about the overall penetrance; returns that predictor and the number of samples."""
-    sick, samples = 0.0, 0.0
+    link, sick, samples = scale[0], 0.0, 0.0
     for cell in range(9):
         sick += affected[cell]
         samples += total[cell]
-    mean = (sick + 0.5) / (samples + 1)
+    mean = (sick + 0.5) / (sick + 0.5 + scale[1] * (samples - sick + 0.5))
     log_odds = math.log(mean / (1 - mean))
     eta = (mean, math.log(mean), log_odds, math.copysign(math.sqrt(2 * abs(log_odds) + 4) - 2, log_odds))[
         link
@@ -149,15 +173,15 @@ def _start(link: int, affected: Floats, total: Floats, cells: Floats) -> tuple[f
 
 
 @inner
-def _fit(link: int, affected: Floats, total: Floats, pull: Pull, levels: Floats, work: Floats) -> float:
+def _fit(scale: Scale, affected: Floats, total: Floats, pull: Pull, levels: Floats, work: Floats) -> float:
     """Write the optimum to `levels` and return its loss, or NaN if the steps run out."""
-    cells, graph = work[:6], work[6:]
+    link, cells, graph = scale[0], work[:6], work[6:]
     step = graph[LEVELS]
-    overall, samples = _start(link, affected, total, cells)
+    overall, samples = _start(scale, affected, total, cells)
     levels[0] = levels[1] = levels[2] = overall
-    loss, walls = _evaluate(link, affected, total, cells, 0.0)
+    loss, walls = _evaluate(scale, affected, total, cells, 0.0)
     plus, minus, target = pull
-    spring = samples if plus != minus else 0.0
+    spring = samples * (max(scale[1], 1.0) ** 2 if link == IDENTITY else 1.0) if plus != minus else 0.0
     # Any lower, and a cell's distance to its wall would be lost in rounding.
     floor = 1e-13 * samples
     barrier = 0.5 if walls else floor
@@ -176,7 +200,7 @@ def _fit(link: int, affected: Floats, total: Floats, pull: Pull, levels: Floats,
             if side * change < 0:
                 length = min(length, TOWARDS_WALL * _slack(link, side, cells[PREDICTOR, cell]) / abs(change))
         while True:
-            new_loss, new_walls = _evaluate(link, affected, total, cells, length)
+            new_loss, new_walls = _evaluate(scale, affected, total, cells, length)
             move = length * (step[plus] - step[minus])
             rise = new_loss - loss + barrier * (new_walls - walls) + spring * move * (stretch + move / 2)
             if rise <= floor - 0.1 * length * gain:
@@ -199,7 +223,7 @@ def _fit(link: int, affected: Floats, total: Floats, pull: Pull, levels: Floats,
 
 
 @kernel
-def fit_tables(link: int, affected: Floats, total: Floats, pull: Pull) -> tuple[Floats, Floats]:
+def fit_tables(scale: Scale, affected: Floats, total: Floats, pull: Pull) -> tuple[Floats, Floats]:
     """The least deviance of each table (a row), and its levels.
 
     `pull` is a spring that draws the difference of two levels towards a target. Wherever that comes to rest
@@ -208,6 +232,6 @@ def fit_tables(link: int, affected: Floats, total: Floats, pull: Pull) -> tuple[
     deviances, optima = np.empty(len(affected)), np.zeros((len(affected), LEVELS))
     work = np.empty((6 + LEVELS + 1, 9))
     for table in range(len(affected)):
-        loss = _fit(link, affected[table], total[table], pull, optima[table], work)
+        loss = _fit(scale, affected[table], total[table], pull, optima[table], work)
         deviances[table] = deviance_of(loss, affected[table], total[table])
     return deviances, optima

@@ -1,80 +1,80 @@
-"""One model's fit, with its estimates and their profile-likelihood intervals, before it is compared with others."""
+"""One model's fit, before it is compared with others."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import optimize, special
 
 from twolocus.engine.arrays import Floats
 from twolocus.engine.models.expression import allelic_penetrances, internal_penetrances
-from twolocus.engine.models.mechanisms import (
-    EXTERNAL,
-    AllelicModel,
-    ClassicalModel,
-    LocusNames,
-    PenetranceModel,
-    meaning,
+from twolocus.engine.models.mechanisms import EXTERNAL, AllelicModel, meaning
+from twolocus.engine.penetrance.counts import Counts
+from twolocus.engine.penetrance.fitting import Optimum, best_fit, deviances_at, fit_unknowns, penetrances
+from twolocus.engine.penetrance.identifiability import general_slots, parameter_count
+from twolocus.engine.penetrance.intervals import Estimate, estimates_of
+from twolocus.engine.penetrance.result import (
+    FittedCell,
+    ModelFit,
+    PenetranceParameters,
+    ProfileInterval,
+    StratumEstimate,
 )
-from twolocus.engine.penetrance.fitting import (
-    STARTS,
-    Counts,
-    Optimum,
-    best_fit,
-    classical_design,
-    fit_allelic,
-    fit_classical,
-    penetrances,
-)
-from twolocus.engine.penetrance.identifiability import general_slots, is_identified, parameter_count
-from twolocus.engine.penetrance.result import FittedCell, ModelFit, PenetranceParameters, ProfileInterval
 from twolocus.engine.penetrance.study import Candidate, PenetranceStudy
 from twolocus.engine.schema import ResultNote
 
-ALONE: dict[str, Any] = {"rank": 1, "delta_aic": 0, "aic_weight": 1, "close_to_best": True}
-ALONE |= {"same_fit_as": [], "identical_to": []}
+UNRANKED: dict[str, Any] = {"rank": 1, "delta_aic": 0, "aic_weight": 1, "close_to_best": True}
+UNRANKED |= {"same_fit_as": [], "identical_to": []}
 """A model's standing until it is compared with others."""
 
 
-Profile = Callable[[float], tuple[float, float]]
-"""Maps a value to aim for to the value reached, and the deviance there in excess of the optimum's."""
-
-
 @dataclass(frozen=True)
-class _Estimate:
-    """`value` is None if other values fit just as well; a limit is None if there is none on that side."""
-
-    name: str
-    value: float | None
-    lower: float | None = None
-    upper: float | None = None
-    fixed: bool = False
+class Solution:
+    deviance: float
+    slots: list[float]
+    risks: list[float]
+    """Each cell's penetrance for being affected, whichever the model's phenotype; 0 where it has none."""
 
 
-def describe(study: PenetranceStudy, candidate: Candidate) -> ModelFit:
+def solve(study: PenetranceStudy, candidate: Candidate) -> tuple[Solution, Counts, Optimum]:
+    """With the table that its intervals come from, and its optimum on that."""
     model, counts = candidate.model, candidate.counts(study.counts)
-    optimum = best_fit(model, counts)
-    if not np.isfinite(optimum.deviance):
+    if unknowns := study.unknowns:
+        own = replace(unknowns, affected=unknowns.affected ^ (candidate.phenotype != "affected"))
+        slots, expected, height = fit_unknowns(model, own, counts)
+        counts, deviance = expected.scaled(study.known_share), max(2 * (study.saturated - height), 0.0)
+        shown = counts.shown(np.nan_to_num(penetrances(model, slots, counts.occupied))).clip(1e-14, 1 - 1e-14)
+        optimum = Optimum(float(deviances_at(shown, counts.affected, counts.total)), slots)
+    else:
+        optimum = best_fit(model, counts)
+        deviance = optimum.deviance
+    if not np.isfinite(deviance):
         raise ArithmeticError(f"The fit of {model.name} did not converge.")
-    found = _estimates(model, counts, optimum, study.request.confidence)
-    loose = [estimate.name for estimate in found if estimate.value is None]
-    fitted, internal = penetrances(model, optimum.slots, counts.occupied), np.full(9, np.nan)
+    risks = np.nan_to_num(candidate.events(penetrances(model, optimum.slots, counts.occupied)))
+    return Solution(deviance, optimum.slots.tolist(), risks.tolist()), counts, optimum
+
+
+def describe(study: PenetranceStudy, candidate: Candidate) -> tuple[ModelFit, Solution]:
+    model, (solution, counts, optimum) = candidate.model, solve(study, candidate)
+    found = estimates_of(model, counts, optimum, study.request.confidence)
+    loose = [estimate for estimate in found if estimate.value is None]
+    fitted, internal = penetrances(model, optimum.slots, counts.occupied), np.full(len(counts.total), np.nan)
     if isinstance(model, AllelicModel):
         # An empty cell has a prediction only if that stays put when the loose parameters move.
-        moved, slots = optimum.slots.copy(), [model.slots[name] for name in loose]
-        moved[slots] = general_slots(model)[slots]
+        moved, slots = optimum.slots.copy(), [estimate.slot for estimate in loose]
+        moved[slots] = general_slots(model, counts.strata)[slots]
         fitted[~counts.occupied & (abs(allelic_penetrances(model, moved) - fitted) > 1e-9)] = np.nan
-        if "p_ext" not in loose and optimum.slots[EXTERNAL] < 1:
-            internal = np.where(np.isnan(fitted), np.nan, internal_penetrances(model, optimum.slots))
-    share = _internal_share(internal, fitted, study.design_frequencies()) if counts.affected.any() else None
-    size = parameter_count(model, counts.occupied)
-    df = int(counts.occupied.sum()) - size
+        if max(slots, default=0) < EXTERNAL and optimum.slots[EXTERNAL:].min() < 1:
+            own = np.tile(internal_penetrances(model, optimum.slots).clip(0, 1), counts.strata)
+            internal = np.where(np.isnan(fitted), np.nan, own)
+    share = _internal_share(internal, fitted, study.design_frequencies) if counts.affected.any() else None
+    size = parameter_count(model, study.counts.occupied)
+    df = int(study.counts.occupied.sum()) - size
 
     notes = []
-    if loose:
-        message = f"These data do not determine {', '.join(loose)}: other values fit just as well, or the best is infinite."
+    if names := ", ".join(dict.fromkeys(estimate.name for estimate in loose)):
+        message = (
+            f"These data do not determine {names}: other values fit just as well, or the best is infinite."
+        )
         notes.append(ResultNote("not_estimable", message))
     if share is None and isinstance(model, AllelicModel):
         notes.append(
@@ -84,22 +84,25 @@ def describe(study: PenetranceStudy, candidate: Candidate) -> ModelFit:
         notes.append(
             ResultNote("no_df", "The model has a parameter for every occupied cell, so its fit has no test.")
         )
-    log_likelihood = counts.saturated_log_likelihood() - optimum.deviance / 2
-    loci = (study.account.a, study.account.b)
-    names = tuple(LocusNames(locus.name, locus.alleles) for locus in loci if locus and locus.alleles)
+    saturated = study.saturated if study.unknowns else counts.saturated_log_likelihood()
+    log_likelihood, shared = (
+        saturated - solution.deviance / 2,
+        [each for each in found if each.stratum is None],
+    )
     return ModelFit(
         name=model.name,
         family=model.family,
         phenotype=candidate.phenotype,
-        meaning=meaning(model, names, candidate.phenotype),
-        deviance=optimum.deviance,
+        meaning=meaning(model, study.names, candidate.phenotype),
+        deviance=solution.deviance,
         df=df,
         log_likelihood=log_likelihood,
         parameter_count=size,
         aic=2 * (size - log_likelihood),
-        parameters=PenetranceParameters(**{estimate.name: estimate.value for estimate in found}),
+        parameters=PenetranceParameters(**{estimate.name: estimate.value for estimate in shared}),
         fixed_parameters=[estimate.name for estimate in found if estimate.fixed],
-        intervals=[ProfileInterval.model_validate(e) for e in found if (e.lower, e.upper) != (None, None)],
+        intervals=[ProfileInterval.model_validate(e) for e in shared if (e.lower, e.upper) != (None, None)],
+        strata=_by_stratum(found, study.strata) if study.strata else None,
         internal_share=share,
         cells=[
             FittedCell(
@@ -107,12 +110,26 @@ def describe(study: PenetranceStudy, candidate: Candidate) -> ModelFit:
                 penetrance=fitted[cell],
                 internal_penetrance=None if np.isnan(internal[cell]) else internal[cell],
             )
-            for cell, genotype in study.genotypes().items()
+            for cell, genotype in study.genotypes.items()
             if not np.isnan(fitted[cell])
         ],
         notes=notes,
-        **ALONE,
-    )
+        **UNRANKED,
+    ), solution
+
+
+def _by_stratum(found: list[Estimate], strata: list[str]) -> list[StratumEstimate]:
+    return [
+        StratumEstimate(
+            stratum=strata[each.stratum],
+            name=each.name,
+            estimate=each.value,
+            lower=each.lower,
+            upper=each.upper,
+        )
+        for each in found
+        if each.stratum is not None
+    ]
 
 
 def _internal_share(internal: Floats, fitted: Floats, frequencies: Floats) -> float | None:
@@ -120,87 +137,3 @@ def _internal_share(internal: Floats, fitted: Floats, frequencies: Floats) -> fl
     weighed = frequencies > 0
     due_to_loci, overall = (float(table[weighed] @ frequencies[weighed]) for table in (internal, fitted))
     return min(1.0, due_to_loci / overall) if overall > 0 and not np.isnan(due_to_loci) else None
-
-
-def _estimates(
-    model: PenetranceModel, counts: Counts, optimum: Optimum, confidence: float
-) -> list[_Estimate]:
-    critical = float(special.chdtri(1, 1 - confidence))
-    fixed = dict(model.fixed) if isinstance(model, AllelicModel) else {}
-    in_design = classical_design(counts.occupied)[counts.occupied].sum(axis=0) > 0
-    rounding = 1e-8 + 3e-12 * counts.total.sum()
-    found = []
-    for name, slot in model.slots.items():
-        if isinstance(model, ClassicalModel) and not in_design[slot]:
-            continue
-        if name in fixed:
-            found.append(_Estimate(name, fixed[name], fixed=True))
-            continue
-        if not is_identified(model, slot, counts.occupied):
-            found.append(_Estimate(name, None))
-            continue
-        value = float(optimum.slots[slot])
-        if isinstance(model, AllelicModel):
-            profile, nudge = _allelic_profile(model, counts, optimum, slot), 0.01
-            lower, upper = (_limit_in_unit_range(profile, value, wall, critical) for wall in (0.0, 1.0))
-        else:
-            profile, nudge = _classical_profile(model, counts, optimum, slot), 0.1
-            lower, upper = (_limit_on_real_line(profile, value, step, critical) for step in (-nudge, nudge))
-        nudged = (profile(value + step) for step in (-nudge, nudge))
-        flat = any(abs(reached - value) > nudge / 10 and excess < rounding for reached, excess in nudged)
-        found.append(_Estimate(name, None if flat else value, lower, upper))
-    return found
-
-
-def _allelic_profile(model: AllelicModel, counts: Counts, optimum: Optimum, slot: int) -> Profile:
-    bounds = model.bounds()
-    at_optimum = optimum.slots.copy()
-    at_optimum[-1] /= (counts.affected.sum() + 0.5) / (counts.total.sum() + 1)
-    starts = np.vstack([at_optimum, STARTS])
-
-    @cache
-    def profile(value: float) -> tuple[float, float]:
-        bounds[:, slot] = value = min(max(value, 0.0), 1.0)
-        deviance = fit_allelic(model, bounds, starts, counts.affected[None], counts.total[None])[0][0]
-        return value, float(deviance - optimum.deviance)
-
-    return profile
-
-
-def _classical_profile(model: ClassicalModel, counts: Counts, optimum: Optimum, slot: int) -> Profile:
-    @cache
-    def profile(target: float) -> tuple[float, float]:
-        deviances, slots = fit_classical(model, counts.affected[None], counts.total[None], (slot, target))
-        return float(slots[0, slot]), float(deviances[0] - optimum.deviance)
-
-    return profile
-
-
-def _limit_in_unit_range(profile: Profile, estimate: float, wall: float, critical: float) -> float | None:
-    """Walk in from the wall, so that the interval also spans a second mode of the likelihood."""
-    outside = None
-    for value in np.linspace(wall, estimate, 9).tolist():
-        if value == estimate or profile(value)[1] <= critical:
-            return wall if outside is None else _crossing(profile, value, outside, critical)
-        outside = value
-    return estimate
-
-
-def _limit_on_real_line(profile: Profile, estimate: float, step: float, critical: float) -> float | None:
-    """Walk out in doubling steps, until the fit is too poor, a constraint holds, or it is plainly endless."""
-    inside = estimate
-    while abs(step) < 100:
-        target = estimate + step
-        reached, excess = profile(target)
-        if not excess <= critical:
-            return _crossing(profile, inside, target, critical)
-        inside, step = target, 2 * step
-    return reached if abs(reached - inside) > 10 else None
-
-
-def _crossing(profile: Profile, inside: float, outside: float, critical: float) -> float:
-    def signed_root(value: float) -> float:
-        # The root of the excess is nearly linear, so few steps are needed; the cap tames an infinite one.
-        return float(np.sqrt(np.fmin(max(profile(value)[1], 0), 1e6)) - np.sqrt(critical))
-
-    return profile(optimize.brentq(signed_root, inside, outside, xtol=1e-12, rtol=1e-7))[0]

@@ -1,10 +1,9 @@
-"""The result of a penetrance fit, and its finding in words."""
+"""The result of a penetrance fit."""
 
 from twolocus.engine.data.accounting import Account
-from twolocus.engine.models.mechanisms import model_named
-from twolocus.engine.reports.phrases import evidence
+from twolocus.engine.penetrance.wording import finding_of
 from twolocus.engine.reports.result import JobResult
-from twolocus.engine.schema import ReplyModel, ResultNote
+from twolocus.engine.schema import AnyObject, ReplyModel, ResultNote
 
 CLOSE_AIC = 2.0
 """Models this near the best have substantial support too (Burnham and Anderson, 2002)."""
@@ -33,20 +32,36 @@ class ProfileInterval(ReplyModel):
     upper: float | None = None
 
 
+class StratumEstimate(ProfileInterval):
+    """The p_ext or the baseline of one stratum."""
+
+    stratum: str
+    estimate: float | None = None
+
+
 class ObservedCell(ReplyModel):
+    """Where genotypes are unknown, the counts are expected ones."""
+
     a: str
     b: str | None = None
+    stratum: str | None = None
     affected: int
     total: int
     penetrance: float
+    """In the population, if the sample is one of cases and controls."""
     lower: float
     """With `upper`, the exact (Clopper-Pearson) interval."""
     upper: float
+    averaged: float | None = None
+    """The plausible models' penetrance, averaged by their AIC weights."""
+    averaged_lower: float | None = None
+    averaged_upper: float | None = None
 
 
 class FittedCell(ReplyModel):
     a: str
     b: str | None = None
+    stratum: str | None = None
     penetrance: float
     """The probability of the model's phenotype."""
     internal_penetrance: float | None = None
@@ -58,6 +73,7 @@ class BootstrapTest(ReplyModel):
     """The one to report: bootstrapped, unless replicates was 0. Absent with no degrees of freedom."""
     p_value_standard_error: float | None = None
     p_value_asymptotic: float | None = None
+    replicates: int | None = None
     failed_replicates: int | None = None
     """Replicates whose fit failed; each counts as an exceedance."""
 
@@ -76,8 +92,10 @@ class ModelFit(BootstrapTest):
     aic: float
     delta_aic: float
     aic_weight: float
+    plausible: bool | None = None
+    """Whether it is in the set that holds the true model in at least nine data sets of ten."""
     close_to_best: bool
-    """Its AIC is within 2 of the best, so these data cannot tell the two apart."""
+    """Its AIC is within 2 of the best. Such models often leave out the true one."""
     same_fit_as: list[str]
     """Models with the same fitted penetrances on these data."""
     identical_to: list[str]
@@ -85,6 +103,7 @@ class ModelFit(BootstrapTest):
     parameters: PenetranceParameters
     fixed_parameters: list[str]
     intervals: list[ProfileInterval]
+    strata: list[StratumEstimate] | None = None
     internal_share: float | None = None
     cells: list[FittedCell]
     notes: list[ResultNote]
@@ -104,9 +123,45 @@ class DominanceTest(BootstrapTest):
 
 
 class NoEffectTest(BootstrapTest):
-    """One penetrance for every genotype. A small p-value says that genotype matters."""
+    """One penetrance for every genotype of a stratum. A small p-value says that genotype matters."""
 
     statistic: float
+
+
+class LocusTest(ReplyModel):
+    """Whether a locus matters, given the other one."""
+
+    locus: str
+    """a or b."""
+    name: str
+    statistic: float | None = None
+    """The likelihood ratio of the saturated model against the other locus alone."""
+    df: int
+    p_value: float | None = None
+    """The one to report. It also weighs a test that has more power if the effect is alike throughout."""
+    p_value_asymptotic: float | None = None
+
+
+class LocusAgreement(ReplyModel):
+    locus: str
+    name: str
+    risk_allele: str | None = None
+    """The one that makes being affected likelier, in every plausible model."""
+    acting_allele: str | None = None
+    """The one that acts in every allelic one, whether to confer the phenotype or to inhibit it."""
+    dominance: str | None = None
+    """recessive, if it is so in all of those; or dominant, if none of them needs it to be recessive."""
+
+
+class Agreement(ReplyModel):
+    """What the plausible models have in common. Whatever they differ on is absent."""
+
+    loci: list[LocusAgreement]
+    family: str | None = None
+    stands_alone: str | None = None
+    """The simplest one, if every other can give its very penetrances."""
+    ratio: str | None = None
+    """9:7, 15:1 or 13:3, if that model's penetrances are as good as complete."""
 
 
 class HistogramBin(ReplyModel):
@@ -116,7 +171,7 @@ class HistogramBin(ReplyModel):
 
 
 class BootstrapDistribution(ReplyModel):
-    """The best model's deviance on its replicates, or on the first 5,000 of them."""
+    """The best model's deviance on its replicates, or on the first 1,000 of them."""
 
     model: str
     observed: float
@@ -124,6 +179,12 @@ class BootstrapDistribution(ReplyModel):
 
 
 class PenetranceFitResult(Account, JobResult):
+    allows_for_picking = True
+
+    loci_needed: str | None = None
+    """none, a, b or both."""
+    locus_tests: list[LocusTest] | None = None
+    agreement: Agreement | None = None
     any_model_fits: bool | None = None
     """Absent if none was found to fit but some could not be tested."""
     no_effect_test: NoEffectTest
@@ -132,51 +193,8 @@ class PenetranceFitResult(Account, JobResult):
     """In order of rising AIC."""
     nested_tests: list[DominanceTest]
     bootstrap_distribution: BootstrapDistribution | None = None
+    follow_up: AnyObject | None = None
+    """The request to `POST /v1/acceptance-studies` for how many samples would tell the plausible models apart."""
 
     def finding(self) -> str:
-        """What fits, what ranks first, and how sure that is."""
-        best, alpha = self.models[0], self.options["alpha"]
-        if not (unrejected := [model for model in self.models if model.fits is not False]):
-            return f"No model fits these data at alpha {alpha:g}. The least poor is {self._introduced(best)}"
-        sentences = []
-        if (p_value := self.no_effect_test.p_value) is None:
-            sentences.append("All samples have one genotype, so the ranking says nothing.")
-        elif p_value > alpha:
-            sentences.append(
-                f"These data do not show that genotype matters ({evidence(p_value)}), so the ranking says little."
-            )
-        sentences.append(f"The best model by AIC is {self._introduced(best)}")
-        if unrejected[0] is not best:
-            sentences.append(
-                f"Its fit is rejected; the best that is not rejected is {self._introduced(unrejected[0])}"
-            )
-        mechanism = next((model for model in unrejected if model.family != "classical"), None)
-        if mechanism and mechanism is not unrejected[0]:
-            sentences.append(f"The best allelic model that is not rejected is {self._introduced(mechanism)}")
-        elif not mechanism and any(model.family != "classical" for model in self.models):
-            sentences.append("No allelic model fits.")
-        if close := [model.label for model in self.models[1:] if model.close_to_best]:
-            more = f" and {len(close) - 5} more" if len(close) > 5 else ""
-            sentences.append(
-                f"These data cannot tell {best.label} from {', '.join(close[:5])}{more} (AIC within 2)."
-            )
-        return " ".join(sentences)
-
-    def _introduced(self, model: ModelFit) -> str:
-        """With a caveat, if the interval of an acting allele's penetrance reaches 0."""
-        loci = [locus.name for locus in (self.a, self.b) if locus]
-        slots = model_named(model.name, len(loci)).slots if model.family != "classical" else {}
-        idle = [
-            loci[slots[each.name] // 2]
-            for each in model.intervals
-            if slots.get(each.name) in (0, 2) and each.lower == 0
-        ]
-        caveat = f" But within this model, the data do not show an effect of {' or of '.join(idle)}." * bool(
-            idle
-        )
-        fit = (
-            f"deviance {model.deviance:.1f} with no d.f."
-            if model.p_value is None
-            else f"goodness of fit {evidence(model.p_value)}"
-        )
-        return f"{model.label} ({fit}). {model.meaning}{caveat}"
+        return finding_of(self)

@@ -1,6 +1,9 @@
 """Figures and a request's options, as phrases for a summary or a methods paragraph."""
 
+from twolocus.engine.data.accounting import SampleAccount
+from twolocus.engine.data.crosses.meiosis import ERROR_RATE
 from twolocus.engine.reports.presentation import Options
+from twolocus.engine.schema import CROSSES
 
 
 def percent(share: float, digits: int = 6) -> str:
@@ -14,6 +17,10 @@ def counted(count: int, one: str, several: str = "") -> str:
 
 def evidence(p_value: float) -> str:
     return f"p = {p_value:.2g}" if p_value > 1e-300 else "p < 1e-300"
+
+
+def rounded(value: float) -> str:
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
 
 
 def listed(values: list[float]) -> str:
@@ -43,3 +50,13 @@ def status_of(options: Options) -> str:
 
 def joined(words: list[str], conjunction: str = "and") -> str:
     return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def genotyping_of(account: SampleAccount) -> str:
+    """The sentence on missing calls, if any sample was used without one."""
+    if not (genotyping := account.genotyping) or not (genotyping.untyped_count or genotyping.cross):
+        return ""
+    source = "their estimated frequencies"
+    if genotyping.cross:
+        source = f"a hidden Markov model of {CROSSES[genotyping.cross]}, with Haldane's map function and an error rate of {ERROR_RATE:g}"
+    return f"The likelihood was summed over unknown genotypes, whose probabilities came from {source}. "

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 from pydantic import ConfigDict, Field, PrivateAttr
 
-from twolocus.engine.data.accounting import heavy_losses
+from twolocus.engine.data.accounting import SampleAccount, heavy_losses
 from twolocus.engine.data.table import examples
 from twolocus.engine.errors import InputError
 from twolocus.engine.reports.phrases import counted, joined
@@ -61,8 +61,8 @@ class Result(ReplyModel):
 
     def allowances(self) -> str:
         """What the finding allows for, or fails to, as sentences to follow it."""
-        relatives, picking = getattr(self, "relatives", None), self.request_fields().get("picked_from")
-        allowed = relatives.in_words() if relatives else []
+        picking = self.request_fields().get("picked_from")
+        allowed = self.allowed_for() if isinstance(self, SampleAccount) else []
         search = picking and f"the search of {counted(picking['pair_count'], 'pair')} that picked these loci"
         allowed += [search] if search and self.allows_for_picking else []
         unallowed = (

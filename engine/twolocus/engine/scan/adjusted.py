@@ -1,4 +1,5 @@
-"""A binary trait with covariates. An exact fit passes over every sample many times, so a bound comes first.
+"""A binary trait with covariates. An exact fit passes over every sample many times, so the pairs that
+pass the screen get a bound first.
 
 Both models' gains in deviance are measured from the fit of the covariates alone, whose chances are m and
 whose weights are w = m(1 - m). The likelihood ratio is at most an upper bound on the full model's gain, less a
@@ -31,6 +32,7 @@ from twolocus.engine.scan.logistic import (
 from twolocus.engine.scan.packed import Block
 from twolocus.engine.scan.records import Records, could_matter, keep
 from twolocus.engine.scan.regression import fit_logistic
+from twolocus.engine.scan.screen import ONE, OTHER, Screen, advance, screen_of_means
 from twolocus.engine.scan.sums import Margins, Summands, margins, sum_pair, summands
 
 LIGHT_CELL = 5.0
@@ -74,24 +76,17 @@ def scan_adjusted(
         reach, moves = float(np.linalg.norm(of_open, axis=0).max(initial=0.0)), np.ones(of_open.shape[1])
         covariate_rank = int(np.linalg.matrix_rank(np.vstack([moves, of_open]))) - 1 if len(moves) else 0
         baseline = Baseline(affected, predictors, chances, of_open, reach, covariate_rank, moves)
-        rows = margins(planes, range(block.row_start, block.row_stop), data)
-        for tile in block.tiles():
-            _scan_tile(
-                planes,
-                rows,
-                margins(planes, tile, data),
-                data,
-                baseline,
-                outcome,
-                fit,
-                models,
-                linkage,
-                records,
-            )
+        rows = margins(block.rows, data)
+        columns = margins(block.columns, data)
+        screen = screen_of_means(
+            planes, data.values[:, -1], weights, covariates, linkage.loadings, block, models, None
+        )
+        _fit_screened(screen, planes, rows, columns, data, baseline, outcome, fit, models, linkage, records)
 
 
 @inner
-def _scan_tile(
+def _fit_screened(
+    screen: Screen,
     planes: Words,
     rows: Margins,
     columns: Margins,
@@ -105,27 +100,27 @@ def _scan_tile(
 ) -> None:
     width = len(data.products)
     reduced, full = width + models.reduced, width + len(models.basis)
-    for a in range(rows.first, rows.first + len(rows.sums)):
-        for b in range(max(a + 1, columns.first), columns.first + len(columns.sums)):
-            sum_pair(planes, a, b, rows, columns, data)
-            assemble(fit.matrix, data.products, data.cells, models.basis)
-            factor(fit.matrix, full, RANK_TOLERANCE * len(data.values))
-            occupied = _occupied(planes[a], planes[b])
-            df = models.dfs[occupied]
-            confounded = rank(fit.matrix, full) != baseline.covariate_rank + models.ranks[occupied]
-            bound = -_least_gain(data, baseline, fit, models.basis[: models.reduced], occupied)
-            bound += _greatest_gain(planes[a], planes[b], data, baseline, fit)
-            if confounded:
-                _arrange(planes[a], planes[b], data, baseline, fit)
-                factor_information(fit, models.basis, RANK_TOLERANCE)
-                df = rank(fit.matrix, full) - rank(fit.matrix, reduced)
-            if df == 0:
-                records.untestable[0] += 1
-            elif could_matter(records, outcome, a, b, df, bound):
-                _arrange(planes[a], planes[b], data, baseline, fit)
-                statistic = likelihood_ratio(fit, models)
-                score = guarded_score(fit, statistic, df, planes, a, b, linkage)
-                keep(records, outcome, a, b, score, statistic, df, 0.0)
+    while advance(screen, records, outcome):
+        a, b = screen.cursor[ONE], screen.cursor[OTHER]
+        sum_pair(planes, a, b, rows, columns, data)
+        assemble(fit.matrix, data.products, data.cells, models.basis)
+        factor(fit.matrix, full, RANK_TOLERANCE * len(data.values))
+        occupied = _occupied(planes[a], planes[b])
+        df = models.dfs[occupied]
+        confounded = rank(fit.matrix, full) != baseline.covariate_rank + models.ranks[occupied]
+        bound = -_least_gain(data, baseline, fit, models.basis[: models.reduced], occupied)
+        bound += _greatest_gain(planes[a], planes[b], data, baseline, fit)
+        if confounded:
+            _arrange(planes[a], planes[b], data, baseline, fit)
+            factor_information(fit, models.basis, RANK_TOLERANCE)
+            df = rank(fit.matrix, full) - rank(fit.matrix, reduced)
+        if df == 0:
+            records.untestable[0] += 1
+        elif could_matter(records, outcome, a, b, df, bound):
+            _arrange(planes[a], planes[b], data, baseline, fit)
+            statistic = likelihood_ratio(fit, models)
+            score = guarded_score(fit, statistic, df, planes, a, b, linkage)
+            keep(records, outcome, a, b, score, statistic, df, 0.0)
 
 
 @inner

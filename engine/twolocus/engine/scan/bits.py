@@ -33,8 +33,14 @@ def pack_flags(flags: Flags) -> Words:
 
 def pack_markers(markers: Sequence[MarkerCalls] | MarkerCalls) -> Words:
     """Markers by planes by words. A negative call is a missing one."""
-    genotypes = np.arange(3, dtype=np.int8)[:, None]
-    return np.array([pack_flags(np.vstack([calls == genotypes, calls < 0])) for calls in markers])
+    planes = np.empty((len(markers), 4, len(pack_flags(markers[0] < 0))), np.uint64)
+    step = max(2**20 // len(markers[0]), 1)
+    for start in range(0, len(markers), step):
+        calls = np.array(markers[start : start + step])
+        planes[start : start + step] = pack_flags(
+            np.stack([calls == 0, calls == 1, calls == 2, calls < 0], axis=1)
+        )
+    return planes
 
 
 def unpack_planes(planes: Words, size: int) -> Flags:

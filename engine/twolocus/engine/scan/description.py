@@ -1,19 +1,21 @@
 """A finished scan: its pairs, its thresholds, and what a reader should know before trusting it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.data.labels import comparable
+from twolocus.engine.data.loci import LocusEcho
 from twolocus.engine.data.table import examples
 from twolocus.engine.interaction.description import association
 from twolocus.engine.reports.phrases import counted
 from twolocus.engine.resampling import Tally, fewest_replicates
 from twolocus.engine.scan.bits import UNCALLED, pack_flags, set_sizes
 from twolocus.engine.scan.loading import Reading
+from twolocus.engine.scan.markers import SkippedMarker
 from twolocus.engine.scan.null import Null
 from twolocus.engine.scan.packed import PackedScan
 from twolocus.engine.scan.passes import Findings
@@ -26,6 +28,7 @@ from twolocus.engine.schema import ResultNote
 USUAL_ALPHAS = (0.1, 0.05, 0.01)
 SPARSE_CELL = 5
 LINKED = 1e-4
+Record = Sequence[float] | Mapping[int, float]
 
 
 def describe(
@@ -37,7 +40,7 @@ def describe(
         top[:, [EARLIER, LATER]].astype(int),
         {place: i for i, place in enumerate(scan.places.tolist())},
     )
-    tested = scan.pairs.pair_count - findings.untestable
+    follow_ups = FollowUps(request, scan.pairs.pair_count - findings.untestable)
     cases, pairs, tables = pack_flags(scan.trait > 0), [], []
     for row, (a, b) in zip(top.tolist(), places.tolist(), strict=True):
         cells = scan.planes[index_of[a], :UNCALLED, None] & scan.planes[index_of[b], :UNCALLED]
@@ -45,7 +48,8 @@ def describe(
         controls = (
             totals - set_sizes(cells & cases) if scan.binary and request.design == "case_control" else None
         )
-        pairs.append(_pair(request, reading, row, totals, controls, scores, tested))
+        pair = scanned_pair(follow_ups, reading.loci[a], reading.loci[b], row, totals, controls, scores)
+        pairs.append(pair.model_copy(update={"within": reading.sexes[a] or reading.sexes[b]}))
     leading = [index for index, pair in enumerate(pairs) if pair.significant] or range(len(pairs))[:1]
     if relatives := reading.account.relatives:
         shared = null.whitening.correlation.shared_variance(len(scan.trait)) if null.whitening else 0.0
@@ -65,54 +69,88 @@ def describe(
         untestable_pair_count=findings.untestable,
         pairs=pairs,
         replicates=request.replicates,
-        thresholds=[] if scores is None else _thresholds(scores, request.alpha),
+        thresholds=[] if scores is None else thresholds_of(scores, request.alpha),
         main_effect_markers=names(null.loci),
         modified_markers=names(null.modified) or None,
         variance_markers=names(null.variance_loci) or None,
         loci=[reading.loci[place] for place in np.unique(places)],
         skipped_markers=reading.skipped,
-        bins=_bins(scan, reading),
+        bins=bins_from(np.bincount(scan.bins).tolist(), reading.loci),
         grid=[
-            GridCell(bin_a=a, bin_b=b, **_p_values(findings.grid[a, b]))
+            GridCell(bin_a=a, bin_b=b, **p_values_of(findings.grid[a, b]))
             for a, b in np.argwhere(findings.grid >= 0).tolist()
         ],
         notes=list(_notes(scan, reading, [tables[index] for index in leading])),
     )
 
 
-def _p_values(score: float) -> dict[str, float]:
+def p_values_of(score: float) -> dict[str, float]:
     return {"p_value_asymptotic": math.exp(-score), "log10_p_value": 0.0 - score / math.log(10)}
 
 
-def plain_figures(record: list[float]) -> dict[str, Any]:
+def plain_figures(record: Record) -> dict[str, Any]:
     statistic, df, residual_df = record[STATISTIC], int(record[DF]), record[RESIDUAL_DF]
     score = f_score(statistic, df, residual_df) if residual_df else chi_square_score(statistic, df)
-    return {"statistic": statistic, "df": df, "residual_df": int(residual_df) or None} | _p_values(score)
+    return {"statistic": statistic, "df": df, "residual_df": int(residual_df) or None} | p_values_of(score)
 
 
-def _thresholds(scores: Floats, chosen: float) -> list[ScanThreshold]:
+def thresholds_of(scores: Floats, chosen: float) -> list[ScanThreshold]:
     falling = np.sort(scores)[::-1]
     return [
-        ScanThreshold(alpha=alpha, **_p_values(falling[math.floor(alpha * (len(scores) + 1) + 1e-9) - 1]))
+        ScanThreshold(alpha=alpha, **p_values_of(falling[math.floor(alpha * (len(scores) + 1) + 1e-9) - 1]))
         for alpha in sorted({chosen, *USUAL_ALPHAS}, reverse=True)
         if len(scores) >= fewest_replicates(alpha)
     ]
 
 
-def _pair(
-    request: PairScanRequest,
-    reading: Reading,
-    row: list[float],
-    totals: Ints,
+class FollowUps:
+    """The requests that test a scan's pairs."""
+
+    def __init__(self, request: PairScanRequest, tested: int) -> None:
+        self.request, self._tested = request, tested
+        shared = {"dataset_id", "trait", "covariates", "categorical", "design", "where", "related_by", "sex"}
+        self._shared = request.model_dump(include=shared, exclude_none=True)
+        self._shared |= request.model_dump(include={"kinship"}, exclude_defaults=True)
+        self._coding = request.model_dump(include={"genotypes", "autosomal"}, exclude_defaults=True)
+
+    def of(self, a: str, b: str, score: float, adjusted: float | None, test: str) -> dict[str, Any]:
+        request, body = self.request, dict(self._shared)
+        if request.recode:
+            others = [*(request.covariates or []), *(condition.column for condition in request.where or [])]
+            used = set(map(comparable, [a, b, request.trait.column or "", request.related_by or "", *others]))
+            recodes = [
+                each.model_dump(exclude_none=True)
+                for each in request.recode
+                if comparable(each.column) in used
+            ]
+            body |= {"recode": recodes} if recodes else {}
+        picking = {
+            "pair_count": max(self._tested, 1),
+            "test": test,
+            "p_value_unadjusted": math.exp(-max(score, 0)),
+        }
+        picking |= (
+            {} if adjusted is None else {"p_value_adjusted": adjusted, "replicates": request.replicates}
+        )
+        return body | {
+            "a": {"column": a} | self._coding,
+            "b": {"column": b} | self._coding,
+            "picked_from": picking,
+        }
+
+
+def scanned_pair(
+    follow_ups: FollowUps,
+    a: LocusEcho,
+    b: LocusEcho,
+    record: Record,
+    totals: Ints | Floats,
     controls: Ints | None,
     scores: Floats | None,
-    tested: int,
 ) -> ScannedPair:
-    score, a, b = row[SCORE], reading.loci[int(row[EARLIER])], reading.loci[int(row[LATER])]
+    request, score, occupied = follow_ups.request, record[SCORE], totals[totals >= 0.5]
     tally = None if scores is None else Tally.of(score, scores)
     counts, among = (controls, "controls") if controls is not None and controls.any() else (totals, "all")
-    picking = {"pair_count": tested, "test": request.test, "p_value_unadjusted": math.exp(-score)}
-    picking |= {"p_value_adjusted": tally.p_value, "replicates": tally.replicates} if tally else {}
     return ScannedPair(
         a=a.name,
         b=b.name,
@@ -121,76 +159,69 @@ def _pair(
             for role, locus in (("a", a), ("b", b))
             for field in ("chromosome", "position", "centimorgans")
         },
-        **plain_figures(row),
+        **plain_figures(record),
         p_value=tally.p_value if tally else math.exp(-score),
         p_value_unadjusted=math.exp(-score),
         p_value_adjusted=tally.p_value if tally else None,
         p_value_standard_error=tally.standard_error if tally else None,
         significant=tally.p_value <= request.alpha if tally else None,
-        sample_size=int(totals.sum()),
-        occupied_cells=int(np.count_nonzero(totals)),
-        smallest_cell=int(totals[totals > 0].min()),
+        sample_size=round(totals.sum()),
+        occupied_cells=len(occupied),
+        smallest_cell=math.floor(occupied.min() + 0.5),
         association=association(counts.astype(np.float64), True, among),
-        follow_up=_follow_up(request, a.name, b.name) | {"picked_from": picking},
+        follow_up=follow_ups.of(a.name, b.name, score, tally.p_value if tally else None, request.test),
     )
 
 
-def _follow_up(request: PairScanRequest, a: str, b: str) -> dict[str, Any]:
-    shared = {"dataset_id", "trait", "covariates", "categorical", "design", "where", "related_by"}
-    body = request.model_dump(include=shared, exclude_none=True)
-    body |= request.model_dump(include={"kinship"}, exclude_defaults=True)
-    coding = request.model_dump(include={"genotypes", "autosomal"}, exclude_defaults=True)
-    others = [*(request.covariates or []), *(condition.column for condition in request.where or [])]
-    used = set(map(comparable, [a, b, request.trait.column or "", request.related_by or "", *others]))
-    if recodes := [recode for recode in request.recode or [] if comparable(recode.column) in used]:
-        body["recode"] = [recode.model_dump(exclude_none=True) for recode in recodes]
-    return body | {"a": {"column": a} | coding, "b": {"column": b} | coding}
-
-
-def _bins(scan: PackedScan, reading: Reading) -> list[MarkerBin]:
-    sizes = np.bincount(scan.bins).tolist()
+def bins_from(sizes: list[int], loci: list[LocusEcho]) -> list[MarkerBin]:
     return [
         MarkerBin(
             index=index,
             marker_count=size,
-            first_marker=reading.loci[end - size].name,
-            last_marker=reading.loci[end - 1].name,
-            first_chromosome=reading.loci[end - size].chromosome,
-            last_chromosome=reading.loci[end - 1].chromosome,
+            first_marker=loci[end - size].name,
+            last_marker=loci[end - 1].name,
+            first_chromosome=loci[end - size].chromosome,
+            last_chromosome=loci[end - 1].chromosome,
         )
         for index, (size, end) in enumerate(zip(sizes, np.cumsum(sizes).tolist(), strict=True))
     ]
 
 
-def _notes(scan: PackedScan, reading: Reading, leading: list[Ints]) -> Iterator[ResultNote]:
-    """`leading` holds the cell counts of the significant pairs or, without any, of the best."""
-    if not scan.request.replicates:
+def common_notes(
+    request: PairScanRequest, pair_count: int, skipped: list[SkippedMarker]
+) -> Iterator[ResultNote]:
+    if not request.replicates:
         yield ResultNote(
             "not_adjusted",
-            f"Without replicates no p-value allows for the {counted(scan.pairs.pair_count, 'pair')}, and asymptotic ones can be "
+            f"Without replicates no p-value allows for the {counted(pair_count, 'pair')}, and asymptotic ones can be "
             "far too small where cells are sparse. Use them to rank the pairs only.",
         )
+    if request.test == "overall":
+        yield ResultNote(
+            "includes_main_effects",
+            "The overall test reacts to either locus alone, so a strong locus leads the pairs with almost any partner.",
+        )
+    if names := [marker.name for marker in skipped if marker.reason == "unreadable"]:
+        yield ResultNote(
+            "unreadable_columns",
+            f"Some labels in {examples(names)} are not genotypes of two alleles. The table of skipped markers says which.",
+        )
+
+
+def _notes(scan: PackedScan, reading: Reading, leading: list[Ints]) -> Iterator[ResultNote]:
+    """`leading` holds the cell counts of the significant pairs or, without any, of the best."""
+    yield from common_notes(scan.request, scan.pairs.pair_count, reading.skipped)
     if any(totals[totals > 0].min() < SPARSE_CELL for totals in leading):
         yield ResultNote(
             "sparse_cells",
             f"A leading pair has a cell of under {SPARSE_CELL} samples, and may rest on it. Its interaction test "
             "shows the cells, and allows for a rare genotype's own variance.",
         )
-    if scan.request.test == "overall":
-        yield ResultNote(
-            "includes_main_effects",
-            "The overall test reacts to either locus alone, so a strong locus leads with almost any partner.",
-        )
-    elif any(
+    if scan.request.test != "overall" and any(
         (association(totals.astype(float), True).p_value_asymptotic or 0.0) < LINKED for totals in leading
     ):
         yield ResultNote(
             "associated_loci",
             "The loci of a leading pair are associated with each other. Where they may be linked, their "
             "interaction was judged beyond what one untyped variant could explain.",
-        )
-    if names := [marker.name for marker in reading.skipped if marker.reason == "unreadable"]:
-        yield ResultNote(
-            "unreadable_columns",
-            f"Some labels in {examples(names)} are not genotypes of two alleles. The table of skipped markers says which.",
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from twolocus.engine import limits
 from twolocus.engine.arrays import Floats, Ints
-from twolocus.engine.data.accounting import SampleAccount
+from twolocus.engine.data.accounting import Genotyping, SampleAccount
 from twolocus.engine.data.covariates import Covariate, design_columns
 from twolocus.engine.data.dataset import Columns
 from twolocus.engine.data.loading import Loader
@@ -21,9 +21,9 @@ from twolocus.engine.interaction.tagging import places_of
 from twolocus.engine.mixed import Relatedness
 from twolocus.engine.reports.phrases import counted
 from twolocus.engine.resampling import require_enough_replicates
-from twolocus.engine.scan.effort import ScanEffort
+from twolocus.engine.scan.effort import ScanEffort, effort_of
 from twolocus.engine.scan.markers import Choice, Panel, SkippedMarker
-from twolocus.engine.scan.packed import PackedScan, arrange
+from twolocus.engine.scan.packed import Block, PackedScan, arrange, whiten
 from twolocus.engine.scan.request import PairScanRequest
 from twolocus.engine.schema import CROSSES
 from twolocus.engine.stages import require_time
@@ -44,6 +44,8 @@ class Reading:
     """The trait before any transform."""
     relatedness: Relatedness
     units: Ints
+    sexes: list[str | None]
+    """The one that each marker is scanned in, if it is sex-linked."""
 
 
 @dataclass(frozen=True)
@@ -63,28 +65,22 @@ class Groundwork:
         require_enough_replicates(request.replicates, request.alpha)
         loader = Loader(request, dataset)
         measured, covariates = loader.trait(request.trait, ("binary", "quantitative")), loader.covariates()
-        strata = (
-            None
-            if request.strata is None
-            else loader.covariate("strata", request.strata, "/strata", categorical=True)
-        )
+        strata = loader.strata()
         taken = {each.column.name for each in loader.variables}
         if request.related_by:
             taken.add(dataset.names[dataset.position(request.related_by, "/related_by")])
+        if request.sex:
+            taken.add(dataset.names[dataset.position(request.sex, "/sex")])
         choice = Choice.of(request, dataset, taken)
         complete = ~np.isnan(sum((covariate.values for covariate in covariates), measured.values))
-        width = design_columns(covariates, complete)[1].shape[1] if complete.any() else 0
-        _require_feasible(
-            ScanEffort(max(int(complete.sum()), 1), width, measured.kind == "binary"),
-            arrange(choice.one, choice.other)[1].pair_count,
-            request.replicates,
-        )
+        matrix = whiten(design_columns(covariates, complete)[1]) if complete.any() else np.empty((1, 0))
+        effort = ScanEffort.of(measured.values[complete], matrix, binary=measured.kind == "binary")
+        _require_feasible(effort, arrange(choice.one, choice.other)[1], request.replicates)
         return cls(dataset, loader, measured, covariates, strata, choice)
 
 
-def load_scan(request: PairScanRequest, work: Groundwork) -> tuple[PackedScan, Reading]:
+def load_scan(request: PairScanRequest, work: Groundwork, panel: Panel) -> tuple[PackedScan, Reading]:
     loader, measured, strata, choice = work.loader, work.measured, work.strata, work.choice
-    panel = Panel.read(request, work.dataset, cast(DatasetSource, loader.source), choice)
     _require_pairs(panel, choice)
 
     # Markers may come in several files, and a sample that is in one of them still has pairs to count in.
@@ -95,7 +91,12 @@ def load_scan(request: PairScanRequest, work: Groundwork) -> tuple[PackedScan, R
     loader.exclude(panel.uncalled(len(measured.values)), "missing_genotype")
     loader.exclude_discordant(panel.spread_out(COMPARED_MARKERS))
     account, used = loader.close([work.dataset.names[position] for position in choice.one | choice.other])
+    groups = cast(DatasetSource, loader.source).sex_groups(crossed=loader.is_cross(False))
+    if groups and any(marker.sex_linked for marker in panel.markers):
+        panel.split_by_sex(groups)
     panel.restrict(used)
+    if within := list(dict.fromkeys(marker.sex for marker in panel.markers if marker.sex)):
+        account.genotyping = Genotyping(x_within=within)
     _require_pairs(panel, choice)
     names, matrix = design_columns(work.covariates, used)
     scan = PackedScan.of(
@@ -109,6 +110,7 @@ def load_scan(request: PairScanRequest, work: Groundwork) -> tuple[PackedScan, R
         map_places=places_of(loci := [marker.echo for marker in panel.markers]),
         crossed=request.design in CROSSES or all(marker.biparental for marker in panel.markers),
     )
+    _require_feasible(effort_of(scan), scan.pairs, request.replicates)
     # The most varied of the fully called markers tell best who is who.
     telling = sorted(
         panel.spread_out(COMPARED_MARKERS),
@@ -123,7 +125,15 @@ def load_scan(request: PairScanRequest, work: Groundwork) -> tuple[PackedScan, R
     units = relatedness.units(joint_codes(telling[:6]))
     skipped = [panel.skipped[position] for position in sorted(panel.skipped)]
     return scan, Reading(
-        account, measured.name, names, loci, skipped, measured.values[used], relatedness, units
+        account,
+        measured.name,
+        names,
+        loci,
+        skipped,
+        measured.values[used],
+        relatedness,
+        units,
+        [marker.sex for marker in panel.markers],
     )
 
 
@@ -155,12 +165,12 @@ def _require_pairs(panel: Panel, choice: Choice) -> None:
         raise InputError(f"No pair of markers is left to test (skipped: {counts}).{first}", "/markers")
 
 
-def _require_feasible(effort: ScanEffort, pairs: int, replicates: int) -> None:
+def _require_feasible(effort: ScanEffort, pairs: Block, replicates: int) -> None:
     limit = 3600 * limits.SCAN_CORE_HOURS
     require_time(
         effort.seconds(pairs, replicates),
         limit,
-        f"{pairs:,} pairs of {effort.samples:,} samples, with {counted(effort.covariates, 'covariate column')} and {replicates:,} replicates,",
+        f"{pairs.pair_count:,} pairs of {effort.samples:,} samples, with {counted(effort.covariates, 'covariate column')} and {replicates:,} replicates,",
         "Scan fewer markers, or one set against another, or use fewer replicates.",
         "/replicates" if effort.seconds(pairs, 0) <= limit else "/markers",
     )

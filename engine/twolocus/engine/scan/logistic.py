@@ -9,12 +9,13 @@ from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.binomial_terms import logit_terms
 from twolocus.engine.cholesky import factor
 from twolocus.engine.compiled import inner
+from twolocus.engine.elementary import exp, log
 from twolocus.engine.scan.bits import Words, loose_sum
 from twolocus.engine.scan.equations import ComparedModels, assemble, newton_step
 from twolocus.engine.scan.linked import UNLINKED, Linkage, linked_df
 from twolocus.engine.scan.tails import chi_square_score
 
-AFFECTED, TOTAL, OFFSET, PREDICTOR, MOVE, WEIGHT, RESIDUAL, COVARIATES = range(8)
+AFFECTED, TOTAL, OFFSET, PREDICTOR, MOVE, WEIGHT, RESIDUAL, LOSS, COVARIATES = range(9)
 
 CERTAIN = 40.0
 """The log odds of a cell with one outcome only, in the saturated model."""
@@ -27,7 +28,7 @@ class Regression(NamedTuple):
     """One pair's rows in the order of their cells, and room to fit them. A row is a sample or a whole cell."""
 
     rows: Floats
-    """AFFECTED to RESIDUAL and then each covariate, by rows. OFFSET, the start, lies in the reduced model."""
+    """AFFECTED to LOSS and then each covariate, by rows. OFFSET, the start, lies in the reduced model."""
     starts: Ints
     """Each cell's first row, and the end."""
     cells: Floats
@@ -114,20 +115,17 @@ def _deviance_at_optimum(fit: Regression, basis: Floats) -> float:
 @inner
 def _evaluate(rows: Floats, size: int) -> float:
     """The deviance, up to a constant, with each row's weight and residual."""
-    linear, logs, product = 0.0, 0.0, 1.0
+    predictors, totals, losses = rows[PREDICTOR, :size], rows[TOTAL, :size], rows[LOSS, :size]
+    affected, residuals, weights = rows[AFFECTED, :size], rows[RESIDUAL, :size], rows[WEIGHT, :size]
+    # Each loop touches few enough rows for LLVM to vectorise it.
     for row in range(size):
-        predictor, total = rows[PREDICTOR, row], rows[TOTAL, row]
-        odds = math.exp(-abs(predictor))
-        loss, rows[RESIDUAL, row], rows[WEIGHT, row] = logit_terms(
-            predictor, odds, rows[AFFECTED, row], total
+        losses[row] = exp(-abs(predictors[row]))
+    for row in range(size):
+        linear, residuals[row], weights[row] = logit_terms(
+            predictors[row], losses[row], affected[row], totals[row]
         )
-        linear += loss
-        if total == 1 and product < 1e300:
-            product *= 1 + odds  # One logarithm then serves many samples.
-        else:
-            logs += total * math.log1p(odds) + math.log(product)
-            product = 1.0
-    return 2 * (linear + logs + math.log(product))
+        losses[row] = linear + totals[row] * log(1 + losses[row])
+    return 2 * _sum(losses)
 
 
 @inner

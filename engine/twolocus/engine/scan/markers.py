@@ -10,13 +10,13 @@ from twolocus.engine.data.dataset import Columns
 from twolocus.engine.data.labels import read_numbers
 from twolocus.engine.data.loci import LocusEcho, code_locus
 from twolocus.engine.data.request import Locus
-from twolocus.engine.data.sex import SexLinkedError
+from twolocus.engine.data.sex import SexGroups, SexLinkedError
 from twolocus.engine.data.sources import DatasetSource
 from twolocus.engine.data.variable import Variable
 from twolocus.engine.errors import InputError
 from twolocus.engine.scan.bits import MarkerCalls
 from twolocus.engine.scan.request import PairScanRequest
-from twolocus.engine.schema import ReplyModel
+from twolocus.engine.schema import INBRED_LINES, ReplyModel
 
 MOST_LABELS = 20
 """More than three genotypes and the no-calls could have, however they are spelt."""
@@ -31,7 +31,7 @@ NOT_A_MARKER = re.compile(
 class SkippedMarker(ReplyModel):
     name: str
     reason: str
-    """monomorphic, no_calls, not_autosomal, unreadable or not_a_marker."""
+    """monomorphic, no_calls, not_autosomal, unreadable, unmapped, too_dense or not_a_marker."""
     detail: str | None = None
 
 
@@ -43,6 +43,7 @@ class Choice:
     other: set[int]
     named: dict[int, str]
     """The pointers of those that the request names. A fault in one of these is refused, not skipped."""
+    excluded: set[int]
 
     @classmethod
     def of(cls, request: PairScanRequest, dataset: Columns, taken: set[str]) -> "Choice":
@@ -61,7 +62,7 @@ class Choice:
         one = set(markers) or {
             i for i, name in enumerate(names) if name not in unwanted and i not in excluded
         }
-        return cls(one, set(against) or one, against | markers)
+        return cls(one, set(against) or one, against | markers, set(excluded))
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,9 @@ class Marker:
     calls: MarkerCalls
     described: bool
     """Whether the file's format says that it is a marker."""
+    sex_linked: bool
+    sex: str | None = None
+    """The one sex that has its calls, once it has been split."""
 
 
 @dataclass
@@ -101,19 +105,25 @@ class Panel:
                     continue
                 plain.append(position)
             try:
-                coded = code_locus(variable, locus, "scannable", source.sexes)
+                coded = code_locus(
+                    variable, locus, "scannable", source.sexes, inbred=request.design in INBRED_LINES
+                )
             except SexLinkedError as error:
-                panel._skip(position, name, "not_autosomal", f"It {error.evidence}.")
+                panel._skip(position, name, "not_autosomal", error.in_short)
                 continue
             except InputError as error:
                 if error.faults[0].pointer == f"{variable.pointer}/genotypes":
                     raise InputError(error.faults[0].detail, "/genotypes") from None
+                if error.faults[0].pointer == f"{variable.pointer}/autosomal":
+                    raise InputError(error.faults[0].detail, "/autosomal") from None
                 errors += [error] * bool(pointer)
                 panel._skip(position, name, "unreadable", error.faults[0].detail)
                 continue
             calls = coded.codes.astype(np.int8)
             panel.markers.append(
-                Marker(position, column.source, coded.biparental, coded.echo, calls, described)
+                Marker(
+                    position, column.source, coded.biparental, coded.echo, calls, described, coded.sex_linked
+                )
             )
             panel.of_files.setdefault(column.source, variable)
         if errors:
@@ -137,6 +147,22 @@ class Panel:
         self.markers = [marker for marker in self.markers if marker.position not in strays]
         self.of_files = {source: self.of_files[source] for source in {m.source for m in self.markers}}
 
+    def split_by_sex(self, groups: SexGroups) -> None:
+        """A sex-linked marker becomes one for each sex, so that its pairs are tested within that sex."""
+        known = [group for group, sex in enumerate(groups.sexes) if sex]
+
+        def by_sex(marker: Marker) -> list[Marker]:
+            if not marker.sex_linked or len(groups.sexes) == 1:
+                return [marker]
+            return [
+                replace(
+                    marker, calls=np.where(groups.codes == group, marker.calls, -1), sex=groups.names[group]
+                )
+                for group in known
+            ]
+
+        self.markers = [each for marker in self.markers for each in by_sex(marker)]
+
     def spread_out(self, most: int) -> list[Ints]:
         """The calls of evenly spaced markers."""
         return [marker.calls.astype(np.int64) for marker in self.markers[:: -(-len(self.markers) // most)]]
@@ -159,6 +185,8 @@ class Panel:
                 self.markers.append(replace(marker, calls=calls))
             else:
                 self._skip(marker.position, marker.echo.name, "monomorphic" if seen else "no_calls")
+        for marker in self.markers:
+            self.skipped.pop(marker.position, None)
 
     def _skip(self, position: int, name: str, reason: str, detail: str | None = None) -> None:
         self.skipped[position] = SkippedMarker(name=name, reason=reason, detail=detail)

@@ -36,8 +36,20 @@ class Block:
 
     @property
     def pair_count(self) -> int:
-        rows = range(self.row_start, self.row_stop)
-        return sum(max(self.column_stop - max(self.column_start, row + 1), 0) for row in rows)
+        firsts = np.arange(self.row_start + 1, self.row_stop + 1).clip(self.column_start)
+        return int((self.column_stop - firsts).clip(0).sum())
+
+    @property
+    def rows(self) -> range:
+        return range(self.row_start, self.row_stop)
+
+    @property
+    def columns(self) -> range:
+        return range(self.column_start, self.column_stop)
+
+    @property
+    def thickness(self) -> int:
+        return min(len(self.rows), len(self.columns))
 
     def tiles(self) -> Iterator[range]:
         for start in range(self.column_start, self.column_stop, TILE):
@@ -88,18 +100,10 @@ class PackedScan:
         crossed: bool,
     ) -> "PackedScan":
         """A marker is each sample's copies of allele 2, negative where uncalled. A pair has one of each set."""
-        if np.ptp(trait) == 0:
-            raise InputError("Every sample has the same trait value, so there is nothing to test.", "/trait")
         whitened = whiten(covariates)
-        if not binary:
-            trait = whiten(trait[:, None])[:, 0]
-            if np.var(trait - whitened @ (trait @ whitened) / len(trait)) < 1e-20:
-                raise InputError("The covariates determine the trait, so there is nothing to test.", "/trait")
         codes = np.unique(np.zeros(len(trait)) if strata is None else strata, return_inverse=True)[1]
-        if request.replicates and len(np.unique(np.column_stack([codes, trait]), axis=0)) == codes.max() + 1:
-            raise InputError(
-                "The trait is constant within every stratum, so there is nothing to resample.", "/trait"
-            )
+        require_scannable(trait, whitened, codes, binary=binary, resampled=bool(request.replicates))
+        trait = trait if binary else whiten(trait[:, None])[:, 0]
         places, pairs = arrange(*sets)
         planes = pack_markers([markers[place] for place in places])
         controls = pack_flags((trait == 0) | (not binary))
@@ -138,6 +142,20 @@ class PackedScan:
         """Each marker's bin. Bins are runs of markers in the order of the input, as equal in length as can be."""
         count = len(self.places)
         return np.argsort(np.argsort(self.places)) * min(count, MOST_BINS) // count
+
+
+def require_scannable(
+    trait: Floats, whitened: Floats, strata: Ints, *, binary: bool, resampled: bool
+) -> None:
+    if np.ptp(trait) == 0:
+        raise InputError("Every sample has the same trait value, so there is nothing to test.", "/trait")
+    standard = whiten(trait[:, None])[:, 0]
+    if not binary and np.var(standard - whitened @ (standard @ whitened) / len(trait)) < 1e-20:
+        raise InputError("The covariates determine the trait, so there is nothing to test.", "/trait")
+    if resampled and len(np.unique(np.column_stack([strata, trait]), axis=0)) == strata.max() + 1:
+        raise InputError(
+            "The trait is constant within every stratum, so there is nothing to resample.", "/trait"
+        )
 
 
 def arrange(one: Iterable[int], other: Iterable[int]) -> tuple[Ints, Block]:

@@ -8,7 +8,7 @@ import numpy as np
 from twolocus.engine.arrays import Floats
 from twolocus.engine.scan.adjusted import scan_adjusted
 from twolocus.engine.scan.binary import scan_tables
-from twolocus.engine.scan.effort import ScanEffort
+from twolocus.engine.scan.effort import effort_of
 from twolocus.engine.scan.equations import models
 from twolocus.engine.scan.linked import linkage_for
 from twolocus.engine.scan.null import Null
@@ -53,7 +53,7 @@ def merge(scan: PackedScan, parts: Iterable[Findings]) -> Findings:
 
 def resample(scan: PackedScan, null: Null, block: Block, replicates: range) -> Floats:
     """Each replicate's best score in the block."""
-    batch, scores = ScanEffort.of(scan).batch, []
+    batch, scores = effort_of(scan).batch, []
     for start in range(0, len(replicates), batch):
         outcomes = np.array([null.draw(scan, index) for index in replicates[start : start + batch]])
         records = replicate_records(scan.places, len(outcomes))

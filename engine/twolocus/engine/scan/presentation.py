@@ -1,16 +1,16 @@
 """A pair scan, shown."""
 
 from functools import partial
-from itertools import groupby
 
 import numpy as np
 
 from twolocus.engine.reports.phrases import adjustment_of, joined, resampling_of, status_of
 from twolocus.engine.reports.presentation import Chart, Options, Presentation, Sheet, flat
-from twolocus.engine.reports.style import COLOURS, WIDTH, Canvas, short
+from twolocus.engine.reports.style import COLOURS, WIDTH, Canvas
+from twolocus.engine.scan.axes import label_bins
+from twolocus.engine.scan.mapping import presentation as mapping
 from twolocus.engine.scan.result import PairScanResult
 
-MOST_TICKS = 30
 PLACES = {"chromosome": "Chr.", "position": "Position", "centimorgans": "cM"}
 TESTED = {
     "interaction": "the saturated model with both loci as factors",
@@ -27,7 +27,7 @@ def present(result: PairScanResult, options: Options) -> Presentation:
                 flat(pair) | {"finding": pair.verdict and pair.verdict.replace("_", " ")}
                 for pair in result.pairs
             ),
-            "a b p_value_adjusted p_value_unadjusted finding statistic df p_value_asymptotic sample_size smallest_cell "
+            "a b within p_value_adjusted p_value_unadjusted finding statistic df p_value_asymptotic sample_size smallest_cell "
             "association_correlation chromosome_a position_a centimorgans_a chromosome_b position_b centimorgans_b",
             a="Marker A",
             b="Marker B",
@@ -56,6 +56,16 @@ def present(result: PairScanResult, options: Options) -> Presentation:
         caption += f" The line on the scale is the family-wise threshold at {options['alpha']:g}."
     heat_map = Chart(caption, partial(_draw_heat_map, result, options["alpha"]))
     title, charts = f"Pair scan of {result.trait_name}", {"heat-map": heat_map} if result.grid else {}
+    if result.peaks:
+        charts = mapping.charts_of(result, options["alpha"])
+        sheets = {
+            name: sheet for name, sheet in mapping.sheets_of(result).items() if any(sheet.rows())
+        } | sheets
+    if result.peaks or (result.genotyping and result.genotyping.untyped_count):
+        cited = [mapping.LANDER, *[mapping.RQTL] * bool(result.peaks)]
+        return Presentation(
+            title, charts, sheets, mapping.methods_of(result, options), cited, result.exclusions
+        )
     return Presentation(title, charts, sheets, _methods(result, options), [], result.exclusions)
 
 
@@ -72,7 +82,7 @@ def _methods(result: PairScanResult, options: Options) -> str:
         f"Family-wise p-values came from the smallest p-value in scans of resampled traits{kept}{within}",
         "The p-values were not adjusted for the number of pairs",
     )
-    allowed = result.relatives.in_words() if result.relatives else []
+    allowed = result.allowed_for()
     for markers, what in (
         (result.modified_markers, "effects of {} that change with the covariates"),
         (result.variance_markers, "variances that differ by {}"),
@@ -99,19 +109,4 @@ def _draw_heat_map(result: PairScanResult, alpha: float, figure: Canvas) -> None
     scale = figure.colorbar(image, label="−log₁₀ p", shrink=0.7)
     for threshold in thresholds:
         scale.ax.axhline(threshold, color=COLOURS[1], linewidth=2.5)
-
-    runs = [
-        (name, [each.index for each in run])
-        for name, run in groupby(result.bins, lambda each: each.first_chromosome)
-    ]
-    if by_chromosome := 1 < len(runs) <= 2 * MOST_TICKS:
-        ticks = {sum(places) / len(places): name or "" for name, places in runs}
-        for _, places in runs[1:]:
-            for line in (axes.axhline, axes.axvline):
-                line(places[0] - 0.5, color="white", linewidth=0.3)
-    else:
-        ticks = {each.index: each.first_marker for each in result.bins[:: -(-len(result.bins) // MOST_TICKS)]}
-    labels = [short(label, 16) for label in ticks.values()]
-    axes.set_xticks(list(ticks), labels, fontsize=7, rotation=90)
-    axes.set_yticks(list(ticks), labels, fontsize=7)
-    axes.set_xlabel("Chromosome" if by_chromosome else "Marker")
+    label_bins(axes, result.bins)

@@ -1,4 +1,6 @@
-"""A quantitative trait: every pair's exact F, with one factorisation for all the outcomes."""
+"""A quantitative trait: the exact F of each pair that passes the screen, or of every pair for many outcomes at once."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,11 +12,30 @@ from twolocus.engine.scan.equations import RANK_TOLERANCE, ComparedModels, assem
 from twolocus.engine.scan.linked import UNLINKED, Linkage, linked_df
 from twolocus.engine.scan.packed import Block
 from twolocus.engine.scan.records import Records, could_matter, keep
+from twolocus.engine.scan.screen import ONE, OTHER, Screen, advance, screen_of_means
 from twolocus.engine.scan.sums import Margins, Summands, margins, sum_pair, summands
 from twolocus.engine.scan.tails import f_score
 
 EXACT_FIT = 1e-12
 """A residual sum of squares under this share of the whole is rounding, and leaves nothing to test against."""
+MARKERS_PER_OUTCOME = 2
+"""In a thinner block, sorting the samples for each outcome would cost more than the screen saves."""
+
+
+class Tests(NamedTuple):
+    planes: Words
+    rows: Margins
+    columns: Margins
+    data: Summands
+    matrix: Floats
+    effects: Floats
+    first: int
+    """The place of the first of the outcomes in `data`."""
+    inflation: float
+
+
+def is_screened(block: Block, outcomes: int) -> bool:
+    return block.thickness > MARKERS_PER_OUTCOME * outcomes
 
 
 def scan_means(
@@ -32,60 +53,83 @@ def scan_means(
     size, width = covariates.shape
     residuals = outcomes - outcomes.mean(axis=1, keepdims=True)
     residuals -= residuals @ covariates @ covariates.T / size
-    data = summands(planes, np.ones(size) if weights is None else weights, covariates, residuals)
-    rows = margins(planes, range(block.row_start, block.row_stop), data)
-    matrix, effects = np.empty((width + 9, width + 9)), np.empty((2, width + 9, len(outcomes)))
-    for tile in block.tiles():
-        columns = margins(planes, tile, data)
-        _scan_tile(planes, rows, columns, data, matrix, effects, models, linkage, records, inflation)
+    weights = np.ones(size) if weights is None else weights
+    screened = is_screened(block, len(outcomes))
+    for first, own in enumerate(residuals[:, None] if screened else residuals[None]):
+        data = summands(planes, weights, covariates, own)
+        room = np.empty((width + 9, width + 9)), np.empty((2, width + 9, len(own)))
+        of_rows = margins(block.rows, data)
+        if screened:
+            of_columns = margins(block.columns, data)
+            screen = screen_of_means(
+                planes, own[0], weights, covariates, linkage.loadings, block, models, inflation
+            )
+            _test_screened(
+                screen,
+                Tests(planes, of_rows, of_columns, data, *room, first, inflation),
+                models,
+                linkage,
+                records,
+            )
+        for tile in () if screened else block.tiles():
+            _test_all(
+                Tests(planes, of_rows, margins(tile, data), data, *room, first, inflation),
+                models,
+                linkage,
+                records,
+            )
 
 
 @inner
-def _scan_tile(
-    planes: Words,
-    rows: Margins,
-    columns: Margins,
-    data: Summands,
-    matrix: Floats,
-    effects: Floats,
-    models: ComparedModels,
-    linkage: Linkage,
-    records: Records,
-    inflation: float,
+def _test_screened(
+    screen: Screen, tests: Tests, models: ComparedModels, linkage: Linkage, records: Records
 ) -> None:
+    while advance(screen, records, tests.first):
+        _test(screen.cursor[ONE], screen.cursor[OTHER], tests, models, linkage, records)
+
+
+@inner
+def _test_all(tests: Tests, models: ComparedModels, linkage: Linkage, records: Records) -> None:
+    rows, columns = tests.rows, tests.columns
+    for a in range(rows.first, rows.first + len(rows.sums)):
+        for b in range(max(a + 1, columns.first), columns.first + len(columns.sums)):
+            _test(a, b, tests, models, linkage, records)
+
+
+@inner
+def _test(a: int, b: int, tests: Tests, models: ComparedModels, linkage: Linkage, records: Records) -> None:
+    planes, rows, columns, data, matrix, effects, first, inflation = tests
     plain, beyond, width = effects[0], effects[1], len(data.products)
     terms = width + models.reduced, width + len(models.basis)
     linked_terms = width + linkage.models.reduced, width + len(linkage.models.basis)
     squares, whole_squares = data.squares[1 + width :], data.whole_squares[1 + width :]
-    for a in range(rows.first, rows.first + len(rows.sums)):
-        for b in range(max(a + 1, columns.first), columns.first + len(columns.sums)):
-            sum_pair(planes, a, b, rows, columns, data)
-            df, residual_df = _fit(matrix, models, data, plain)
-            if df == 0 or residual_df == 0:
-                records.untestable[0] += 1
-                continue
-            examined, left_df, left_residual_df = False, UNLINKED, 0.0
-            for outcome in range(len(squares)):
-                gain, rest = _split(plain, outcome, terms, squares[outcome])
-                if rest <= EXACT_FIT * whole_squares[outcome]:
-                    records.untestable[0] += 1
-                    continue
-                # F's p-value is at least that of this χ², as the ratio of their densities shows.
-                if not could_matter(
-                    records, outcome, a, b, df, (residual_df + df / 2) * gain / (rest * inflation)
-                ):
-                    continue
-                if not examined:
-                    examined, left_df = True, linked_df(planes, a, b, linkage)
-                    if left_df > 0:
-                        left_df, left_residual_df = _fit(matrix, linkage.models, data, beyond)
-                statistic = gain / df / (inflation * rest / residual_df)
-                score = f_score(statistic, df, residual_df) if left_df else 0.0
-                if left_df > 0:
-                    gain, rest = _split(beyond, outcome, linked_terms, squares[outcome])
-                    left = gain / left_df / (inflation * rest / left_residual_df)
-                    score = min(score, f_score(left, left_df, left_residual_df))
-                keep(records, outcome, a, b, score, statistic, df, residual_df)
+    sum_pair(planes, a, b, rows, columns, data)
+    df, residual_df = _fit(matrix, models, data, plain)
+    if df == 0 or residual_df == 0:
+        records.untestable[0] += 1
+        return
+    examined, left_df, left_residual_df = False, UNLINKED, 0.0
+    for outcome in range(len(squares)):
+        gain, rest = _split(plain, outcome, terms, squares[outcome])
+        if rest <= EXACT_FIT * whole_squares[outcome]:
+            records.untestable[0] += 1
+            continue
+        # F's p-value is at least that of this χ², as the ratio of their densities shows.
+        if not could_matter(
+            records, first + outcome, a, b, df, (residual_df + df / 2) * gain / (rest * inflation)
+        ):
+            continue
+        if not examined:
+            examined, left_df = True, linked_df(planes, a, b, linkage)
+            if left_df > 0:
+                left_df, left_residual_df = _fit(matrix, linkage.models, data, beyond)
+        statistic = gain / df / (inflation * rest / residual_df)
+        score = f_score(statistic, df, residual_df) if left_df else 0.0
+        if left_df > 0:
+            gain, rest = _split(beyond, outcome, linked_terms, squares[outcome])
+            left = gain / left_df / (inflation * rest / left_residual_df)
+            score = min(score, f_score(left, left_df, left_residual_df))
+        keep(records, first + outcome, a, b, score, statistic, df, residual_df)
 
 
 @inner

@@ -38,10 +38,15 @@ def replicate_records(places: Ints, outcomes: int) -> Records:
 
 
 @inlined
+def threshold_level(records: Records, outcome: int, a: int, b: int) -> int:
+    """The row of `critical` that this pair has to reach to change a record."""
+    return level_below(min(records.best[outcome, records.bins[a], records.bins[b]], records.top[0, SCORE]))
+
+
+@inlined
 def could_matter(records: Records, outcome: int, a: int, b: int, df: int, bound: float) -> bool:
     """False only if no χ² up to `bound` could change a record."""
-    to_beat = min(records.best[outcome, records.bins[a], records.bins[b]], records.top[0, SCORE])
-    return not bound < records.critical[level_below(to_beat), df]
+    return not bound < records.critical[threshold_level(records, outcome, a, b), df]
 
 
 @inner

@@ -5,7 +5,7 @@ from scipy import special
 
 from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.scan.bits import UNCALLED, Words
-from twolocus.engine.scan.sums import margins, summands
+from twolocus.engine.scan.sums import add_up, margins, summands
 
 
 def fit_logistic(terms: Floats, affected: Floats, strata: Ints, penalties: Floats) -> Floats:
@@ -48,7 +48,8 @@ def strongest(planes: Words, residuals: Floats, units: Ints, taken: list[int]) -
     if variance < 1e-12:
         return np.inf, 0
     data = summands(planes, np.ones(size), np.empty((size, 0)), residuals[None])
-    counts, sums = margins(planes, range(len(planes)), data).sums[:, :UNCALLED].transpose(2, 0, 1)
+    add_up(planes, 0, len(planes), of_all := margins(range(len(planes)), data), data)
+    counts, sums = of_all.sums[:, :UNCALLED].transpose(2, 0, 1)
     between = (sums**2 / np.maximum(counts, 1)).sum(axis=1)
     statistics = np.maximum(between - sums.sum(axis=1) ** 2 / np.maximum(counts.sum(axis=1), 1), 0) / variance
     statistics[taken] = 0

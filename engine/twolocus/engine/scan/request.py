@@ -13,13 +13,14 @@ from twolocus.engine.data.request import (
     WithConditions,
     WithCovariates,
     WithRelatives,
+    WithSex,
 )
-from twolocus.engine.schema import Alpha, Design, JobRequest, Label, Replicates
+from twolocus.engine.schema import Alpha, JobRequest, Label, ObservedDesign, Replicates
 
 Names = Annotated[list[Label], Field(min_length=1, max_length=limits.COLUMNS, fail_fast=True)]
 
 
-class PairScanRequest(JobRequest, WithCovariates, WithConditions, WithRelatives):
+class PairScanRequest(JobRequest, WithCovariates, WithConditions, WithRelatives, WithSex):
     dataset_id: Label
     trait: Trait
     markers: Names | None = None
@@ -31,12 +32,14 @@ class PairScanRequest(JobRequest, WithCovariates, WithConditions, WithRelatives)
     genotypes: list[Label] | None = Field(None, min_length=3, max_length=3)
     """The labels of 1/1, 1/2 and 2/2 at every marker, where they cannot be worked out."""
     autosomal: bool = False
-    """Scan the markers of sex chromosomes too, as autosomal, which is right for females alone."""
+    """Scan the markers of sex chromosomes too, as autosomal, which is right for one sex alone."""
+    step: float = Field(0, ge=0, le=100)
+    """In a cross, also scan a place every so many cM. With 0, the markers alone are scanned."""
     recode: list[Recode] | None = Field(None, max_length=1000)
     test: ScanTest = "interaction"
     """As in an interaction test: up to 4 d.f., 1 d.f. for `additive_by_additive`, and up to 8 for `overall`."""
-    design: Design | None = None
-    """With `case_control`, the association between a pair's loci is that among the controls."""
+    design: ObservedDesign | None = None
+    """With `case_control`, the association between a pair's loci is that among the controls. A cross is read from its file if it can be."""
     strata: Label | None = None
     """A column of groups, such as sex or centre, to resample within. To adjust for it, list it in `covariates`."""
     top: int = Field(100, ge=1, le=limits.SCAN_TOP_PAIRS)

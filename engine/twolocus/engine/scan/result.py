@@ -7,6 +7,7 @@ from twolocus.engine.interaction.result import LocusAssociation
 from twolocus.engine.reports.phrases import evidence
 from twolocus.engine.reports.result import JobResult
 from twolocus.engine.scan.markers import SkippedMarker
+from twolocus.engine.scan.peaks import LodThreshold, Peak, SingleLocus, finding_of
 from twolocus.engine.schema import AnyObject, Position, ReplyModel
 
 VERDICTS = {
@@ -28,6 +29,8 @@ class ScannedPair(ReplyModel):
     centimorgans_b: float | None = None
     statistic: float
     """The likelihood ratio for a binary trait, and F for a quantitative one."""
+    lod: float | None = None
+    """Of the test, where genotypes may be unknown."""
     df: int
     residual_df: int | None = None
     p_value: float
@@ -47,7 +50,9 @@ class ScannedPair(ReplyModel):
     verdict: str | None = None
     """That of its follow-up test, for the leading pairs."""
     sample_size: int
-    """The samples that are called at both markers."""
+    """The samples that are called at both markers or, in a cross, all."""
+    within: str | None = None
+    """The sex that it was tested in, if a marker is sex-linked and there is no map of a cross."""
     occupied_cells: int
     smallest_cell: int
     """The samples in the smallest occupied cell."""
@@ -82,6 +87,9 @@ class GridCell(ReplyModel):
     """At least `bin_a`."""
     p_value_asymptotic: float
     log10_p_value: float
+    lod_full: float | None = None
+    """With `lod_interaction`, the largest among those pairs, in a cross."""
+    lod_interaction: float | None = None
 
 
 class PairScanResult(SampleAccount, JobResult):
@@ -109,15 +117,35 @@ class PairScanResult(SampleAccount, JobResult):
     bins: list[MarkerBin]
     grid: list[GridCell]
     """Two bins with no tested pair between them have no entry."""
+    peaks: list[Peak] | None = None
+    """In a cross, one for each two chromosomes. Those with a finding come first."""
+    single_loci: list[SingleLocus] | None = None
+    """In a cross, every place by itself."""
+    lod_thresholds: list[LodThreshold] | None = None
+
+    def best_single_loci(self) -> list[SingleLocus]:
+        """Each chromosome's, strongest first."""
+        best = {each.chromosome: each for each in sorted(self.single_loci or (), key=lambda each: each.lod)}
+        return sorted(best.values(), key=lambda each: -each.lod)
 
     def finding(self) -> str:
         unread = [marker.name for marker in self.skipped_markers if marker.reason == "unreadable"]
-        return (
-            self._best_pair()
-            + VERDICTS.get(
-                self.pairs[0].verdict or "" if self.pairs and self.pairs[0].significant else "", ""
+        verdict = (
+            VERDICTS.get(self.pairs[0].verdict or "", "") if self.pairs and self.pairs[0].significant else ""
+        )
+        found = (
+            finding_of(
+                self.peaks, self.best_single_loci(), self.options["alpha"], binary=self.trait_type == "binary"
             )
-            + f" Not scanned, as they could not be read as markers: {examples(unread)}." * bool(unread)
+            if self.peaks
+            else self._best_pair() + verdict
+        )
+        if self.peaks and (
+            linked := [each for each in self.skipped_markers if each.reason == "not_autosomal"]
+        ):
+            found += f" Not scanned, as they are not autosomal: {examples([each.name for each in linked])}. {linked[0].detail}"
+        return found + f" Not scanned, as they could not be read as markers: {examples(unread)}." * bool(
+            unread
         )
 
     def _best_pair(self) -> str:
@@ -126,7 +154,7 @@ class PairScanResult(SampleAccount, JobResult):
         best, tested = self.pairs[0], self.pair_count - self.untestable_pair_count
         among = f"best of {tested:,} tested pairs" if tested > 1 else "only tested pair"
         sought = "any effect, of one locus or both" if self.test == "overall" else "interaction"
-        opening = f"In a scan for {sought}, the {among} is {best.a} with {best.b} ("
+        opening = f"In a scan for {sought}, the {among} is {best.a} with {best.b}{f' among {best.within}' * bool(best.within)} ("
         if best.p_value_adjusted is None:
             return f"{opening}{evidence(best.p_value)}, not adjusted for the number of pairs)."
         count = sum(bool(pair.significant) for pair in self.pairs)

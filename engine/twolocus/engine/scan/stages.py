@@ -1,8 +1,9 @@
 """A scan from end to end: every pair for the observed trait, then for each replicate, and last the leading pairs' verdicts."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
+from typing import cast
 
 import numpy as np
 
@@ -11,10 +12,15 @@ from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.data.dataset import Columns, Dataset
 from twolocus.engine.data.kinship import kinship_bytes, reading_seconds
 from twolocus.engine.data.request import UploadOptions
+from twolocus.engine.data.sources import DatasetSource
 from twolocus.engine.data.table import Column, Table
+from twolocus.engine.errors import InputError
 from twolocus.engine.scan.description import describe, plain_figures
-from twolocus.engine.scan.effort import ScanEffort, divide
+from twolocus.engine.scan.effort import divide, effort_of
 from twolocus.engine.scan.loading import Groundwork, Reading, load_scan
+from twolocus.engine.scan.mapping.loading import load_genome, markers_of_cross, markers_without_map
+from twolocus.engine.scan.mapping.stages import first_stage
+from twolocus.engine.scan.markers import Panel
 from twolocus.engine.scan.null import Null, fit_null
 from twolocus.engine.scan.packed import Block, PackedScan
 from twolocus.engine.scan.passes import Findings, merge, observe, observe_pair, resample
@@ -37,7 +43,17 @@ def deferred_bytes(request: PairScanRequest, dataset: Columns | None) -> int:
 
 
 def prepare(request: PairScanRequest, dataset: Columns | None) -> Stage:
-    return FitNull(NO_CHUNKS, *load_scan(request, Groundwork.of(request, dataset)))
+    work = Groundwork.of(request, dataset)
+    if not (markers := markers_of_cross(request, work)):
+        if request.step:
+            raise InputError(
+                "A step needs the map of a cross: an R/qtl or qtl2 file, or a design that is a cross.",
+                "/step",
+            )
+        panel = Panel.read(request, work.dataset, cast(DatasetSource, work.loader.source), work.choice)
+        if not (markers := markers_without_map(work, panel)):
+            return FitNull(NO_CHUNKS, *load_scan(request, work, panel))
+    return first_stage(*load_genome(request, work, markers))
 
 
 @dataclass(frozen=True)
@@ -52,7 +68,7 @@ class FitNull(Stage):
     def combine(self, parts: Iterator[None]) -> Stage:
         null, guarded = fit_null(self.scan, self.reading.relatedness, self.reading.units)
         search = Search(guarded, None if guarded is self.scan else self.scan, self.reading, null)
-        return ScanObserved(*divide(guarded, 1), search)
+        return ScanObserved(*divide(guarded), search)
 
 
 @dataclass(frozen=True)
@@ -66,7 +82,7 @@ class Search:
 
     def examine(self, findings: Findings, scores: Floats | None = None) -> Stage:
         plain = self.plain or self.scan
-        result, effort = describe(plain, self.reading, findings, self.null, scores), ScanEffort.of(plain)
+        result, effort = describe(plain, self.reading, findings, self.null, scores), effort_of(plain)
         order = np.zeros(len(self.reading.loci), np.int64)
         order[plain.places] = np.arange(len(plain.places))
         markers = order[findings.top[:, [EARLIER, LATER]].astype(np.int64)]
@@ -144,17 +160,28 @@ def _warm_up() -> None:
     rows = range(40)
     columns = [
         Column.of(name, (str(row // step % count) for row in rows))
-        for name, step, count in (("a", 1, 3), ("b", 3, 3), ("y", 1, 2), ("x", 1, 7))
+        for name, step, count in (
+            ("a", 1, 3),
+            ("b", 3, 3),
+            ("y", 1, 2),
+            ("x", 1, 7),
+            ("c", 5, 3),
+            ("d", 7, 3),
+        )
     ]
     data = Dataset([Table("", "", columns)], UploadOptions())
-    for trait, covariates in (
-        ({"affected": 1}, []),
-        ({"type": "quantitative"}, []),
-        ({"affected": 1}, ["x"]),
+    for trait, covariates, markers in (
+        ({"affected": 1}, [], "ab"),
+        ({"type": "quantitative"}, [], "ab"),
+        ({"type": "quantitative"}, [], "abcd"),
+        ({"affected": 1}, ["x"], "ab"),
     ):
         scan_pairs(
-            data, trait={"column": "y", **trait}, markers=["a", "b"], covariates=covariates, replicates=0
+            data, trait={"column": "y", **trait}, markers=list(markers), covariates=covariates, replicates=0
         )
+    on_map = [replace(column, chromosome=column.name, centimorgans=0.0) for column in columns[:2]]
+    cross = Dataset([Table("", "", on_map + columns[2:4])], UploadOptions())
+    scan_pairs(cross, trait={"column": "y", "affected": 1}, design="f2", replicates=19, alpha=0.25)
 
 
 scan_pairs = Analysis(

@@ -9,7 +9,7 @@ import numpy as np
 
 from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.compiled import inner
-from twolocus.engine.scan.bits import OVERRUN, UNCALLED, Words, list_shared, loose_sum, set_sizes
+from twolocus.engine.scan.bits import OVERRUN, UNCALLED, Words, list_shared, loose_sum
 
 
 class Summands(NamedTuple):
@@ -30,11 +30,12 @@ class Summands(NamedTuple):
 
 
 class Margins(NamedTuple):
-    """Of a run of markers."""
+    """Of a run of markers. Few pairs pass the screen, so a marker's are added up when they are first needed."""
 
     first: int
     sums: Floats
     commonest: Ints
+    """Each one's largest plane, or -1 until its sums are known."""
 
 
 def summands(planes: Words, weights: Floats, covariates: Floats, residuals: Floats) -> Summands:
@@ -46,23 +47,26 @@ def summands(planes: Words, weights: Floats, covariates: Floats, residuals: Floa
     return Summands(values, covariates, *whole, *current, cells, table, samples, uncalled)
 
 
-def margins(planes: Words, markers: range, data: Summands) -> Margins:
-    chosen = planes[markers.start : markers.stop]
-    sums = np.empty((len(chosen), 4, data.values.shape[1]))
-    _sum_planes(chosen, data, sums)
-    return Margins(markers.start, sums, set_sizes(chosen).argmax(axis=1))
+def margins(markers: range, data: Summands) -> Margins:
+    return Margins(
+        markers.start, np.empty((len(markers), 4, data.values.shape[1])), np.full(len(markers), -1)
+    )
 
 
 @inner
-def _sum_planes(planes: Words, data: Summands, sums: Floats) -> None:
-    for marker in range(len(planes)):
-        for plane in range(4):
+def add_up(planes: Words, start: int, stop: int, known: Margins, data: Summands) -> None:
+    """Those of these markers that are not known yet."""
+    for marker in range(start, stop):
+        place, most = marker - known.first, -1
+        for plane in range(4 if known.commonest[place] < 0 else 0):
             members = planes[marker, plane]
-            _sum_shared(members, members, data.values, data.samples, sums[marker, plane])
+            count = _sum_shared(members, members, data.values, data.samples, known.sums[place, plane])
+            if count > most:
+                known.commonest[place], most = plane, count
 
 
 @inner
-def _sum_shared(one: Words, other: Words, values: Floats, samples: Ints, sums: Floats) -> None:
+def _sum_shared(one: Words, other: Words, values: Floats, samples: Ints, sums: Floats) -> int:
     count = list_shared(one, other, samples)
     if len(sums) < 8:
         for column in range(len(sums)):
@@ -70,7 +74,7 @@ def _sum_shared(one: Words, other: Words, values: Floats, samples: Ints, sums: F
             for index in range(count):
                 total = loose_sum(total, values[np.uint64(samples[index]), column])
             sums[column] = total
-        return
+        return count
     for column in range(len(sums)):
         sums[column] = 0.0
     for index in range(0, count - 3, 4):
@@ -82,11 +86,14 @@ def _sum_shared(one: Words, other: Words, values: Floats, samples: Ints, sums: F
         w = values[samples[index]]
         for column in range(len(sums)):
             sums[column] += w[column]
+    return count
 
 
 @inner
 def sum_pair(planes: Words, a: int, b: int, rows: Margins, columns: Margins, data: Summands) -> None:
     """Fill in `cells`, `products` and `squares`."""
+    add_up(planes, a, a + 1, rows, data)
+    add_up(planes, b, b + 1, columns, data)
     table, width = data.table, data.values.shape[1]
     of_a, of_b = rows.sums[a - rows.first], columns.sums[b - columns.first]
     usual_a, usual_b = rows.commonest[a - rows.first], columns.commonest[b - columns.first]

@@ -1,5 +1,7 @@
 """A scan's leading pairs, each examined as its follow-up test would."""
 
+from typing import Any
+
 from twolocus.engine.data.accounting import Account
 from twolocus.engine.data.loci import CodedLocus
 from twolocus.engine.data.observations import Observations
@@ -8,6 +10,7 @@ from twolocus.engine.errors import InputError
 from twolocus.engine.interaction.design import require_variation
 from twolocus.engine.interaction.examination import Examination, concluded
 from twolocus.engine.interaction.request import InteractionTestRequest
+from twolocus.engine.interaction.result import InteractionTestResult
 from twolocus.engine.scan.bits import UNCALLED, unpack_planes
 from twolocus.engine.scan.loading import Reading
 from twolocus.engine.scan.packed import PackedScan
@@ -22,14 +25,13 @@ def is_leading(rank: int, pair: ScannedPair) -> bool:
 
 def verdict_on(scan: PackedScan, reading: Reading, pair: ScannedPair, markers: list[int]) -> str:
     """`markers` are the pair's, by their order in the scan. The scan's own replicates stand in for a bootstrap."""
-    request = InteractionTestRequest(**pair.follow_up, alpha=scan.request.alpha, replicates=0)
     calls = unpack_planes(scan.planes[markers], len(scan.trait)).argmax(axis=1)
     used = (calls != UNCALLED).all(axis=0)
     a, b = (
         CodedLocus(codes, reading.loci[place], scan.marker_map.crossed).among(used)
         for codes, place in zip(calls, scan.places[markers], strict=True)
     )
-    measured, transform = reading.measured[used], scan.request.trait.transform
+    measured, transform = reading.measured[used], scan.request.trait.rescaling
     data = Observations(
         [a, b],
         scan.binary,
@@ -40,8 +42,18 @@ def verdict_on(scan: PackedScan, reading: Reading, pair: ScannedPair, markers: l
         untransformed=measured,
         relatedness=reading.relatedness.among(used),
     )
+    return verdict_of(followed_up(data, pair.follow_up, scan.request.alpha))
+
+
+def followed_up(data: Observations, follow_up: dict[str, Any], alpha: float) -> InteractionTestResult | None:
+    """None if the test would be refused."""
+    request = InteractionTestRequest(**follow_up, alpha=alpha, replicates=0)
     try:
         require_variation(data, "")
-        return concluded(Examination(data, request).result(), request).scale_check.verdict
+        return concluded(Examination(data, request).result(), request)
     except InputError:
-        return "undetermined"
+        return None
+
+
+def verdict_of(result: InteractionTestResult | None) -> str:
+    return result.scale_check.verdict if result else "undetermined"

@@ -1,6 +1,6 @@
 """Drawing data sets from a model. Data set i depends on the seed and on i alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -64,9 +64,17 @@ class Sampling:
     def sds(self) -> Floats:
         return np.full(9, self.model.residual_sd) if self.errors.sds is None else self.errors.sds.ravel()
 
-    def counts(self, seed: int, datasets: range) -> tuple[Floats, Floats]:
-        """The affected and the total in each cell, one row a data set."""
-        drawn = np.vstack([self._block_of_counts(rng) for rng in _block_generators(seed, datasets)])
+    def of_size(self, size: int) -> "Sampling":
+        """With the same share of cases."""
+        return replace(
+            self, sample_size=size, cases=self.cases and cases_among(size, self.cases / self.sample_size)
+        )
+
+    def counts(self, seed: int, datasets: range, means: Floats | None = None) -> tuple[Floats, Floats]:
+        """The affected and the total in each cell, one row a data set. Each of the whole blocks' may have its own `means`."""
+        generators = _block_generators(seed, datasets)
+        of_blocks = [self.means] * len(generators) if means is None else np.split(means, len(generators))
+        drawn = np.vstack(list(map(self._block_of_counts, generators, of_blocks)))
         affected, unaffected = np.hsplit(_within_blocks(drawn.astype(np.float64), datasets), 2)
         return affected.copy(), affected + unaffected
 
@@ -85,7 +93,7 @@ class Sampling:
         if self.cases is None:
             cells = rng.choice(9, self.sample_size, p=self.frequencies)
             return cells, self.traits(rng, cells)
-        among_cases, among_controls = self._by_status()
+        among_cases, among_controls = self._by_status(self.means)
         sizes = self.cases, self.sample_size - self.cases
         cells = np.append(rng.choice(9, sizes[0], p=among_cases), rng.choice(9, sizes[1], p=among_controls))
         return cells, np.repeat([1.0, 0.0], sizes)
@@ -100,18 +108,22 @@ class Sampling:
         shape = self.errors.gamma_shape or (means / sds) ** 2
         return np.asarray(means + sds * (rng.standard_gamma(shape, len(cells)) - shape) / np.sqrt(shape))
 
-    def _by_status(self) -> tuple[Floats, Floats]:
-        affected, unaffected = self.frequencies * self.means, self.frequencies * (1 - self.means)
-        return affected / affected.sum(), unaffected / unaffected.sum()
+    def _by_status(self, means: Floats) -> tuple[Floats, Floats]:
+        affected, unaffected = (self.frequencies * each.clip(1e-200) for each in (means, 1 - means))
+        return affected / affected.sum(-1, keepdims=True), unaffected / unaffected.sum(-1, keepdims=True)
 
-    def _block_of_counts(self, rng: Generator) -> Ints:
+    def _block_of_counts(self, rng: Generator, means: Floats) -> Ints:
         if self.cases is None:
-            chances = np.outer([1, 1], self.frequencies) * [self.means, 1 - self.means]
-            return rng.multinomial(self.sample_size, chances.ravel() / chances.sum(), BLOCK)
+            chances = np.concatenate([self.frequencies * means, self.frequencies * (1 - means)], axis=-1)
+            return rng.multinomial(self.sample_size, chances / chances.sum(-1, keepdims=True), BLOCK)
         sizes = self.cases, self.sample_size - self.cases
         return np.hstack(
-            [rng.multinomial(n, p, BLOCK) for n, p in zip(sizes, self._by_status(), strict=True)]
+            [rng.multinomial(n, p, BLOCK) for n, p in zip(sizes, self._by_status(means), strict=True)]
         )
+
+
+def cases_among(size: int, case_fraction: float) -> int:
+    return min(max(round(case_fraction * size), 1), size - 1)
 
 
 def _block_generators(seed: int, datasets: range) -> list[Generator]:

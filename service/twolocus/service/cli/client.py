@@ -20,6 +20,7 @@ Report = Annotated[Path | None, typer.Option(dir_okay=False, help="Save the HTML
 Save = Annotated[
     Path | None, typer.Option(file_okay=False, help="Save every figure and table in this folder.")
 ]
+Reading = Annotated[list[str] | None, typer.Option(help="For reading the data, such as sheet=2.")]
 
 commands = typer.Typer()
 jobs = typer.Typer(help="List, show and cancel jobs.", no_args_is_help=True)
@@ -31,7 +32,7 @@ def run(
     route: Annotated[str, typer.Argument(help="Such as penetrance-fits, genotype-clusterings or power.")],
     request: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="The request, as JSON.")],
     files: Annotated[list[Path] | None, typer.Argument(exists=True, dir_okay=False, help="Its data.")] = None,
-    option: Annotated[list[str] | None, typer.Option(help="For reading the data, such as sheet=2.")] = None,
+    option: Reading = None,
     report: Report = None,
     save: Save = None,
     wait: Annotated[bool, typer.Option(help="Without waiting, print the job's id.")] = True,
@@ -50,10 +51,7 @@ def run(
         raise needs_job
     remote = Remote(url, key, as_json)
     if files:
-        dataset = remote.upload(files, dict(text.partition("=")[::2] for text in option or []))
-        body["dataset_id"] = dataset["id"]
-        read = f"Read {dataset['sample_count']:,} samples and {dataset['column_count']:,} columns as {dataset['format']}."
-        print(printable("\n".join([read, *(note["message"] for note in dataset["notes"])])), file=sys.stderr)
+        body["dataset_id"] = _uploaded(remote, files, option)
     reply = remote.submit(quote(route), body)
     if reply.status_code == 200:
         if report or save:
@@ -63,6 +61,33 @@ def run(
         _show(remote, remote.watch(reply.json()), report, save)
     else:
         print(reply.text if as_json else reply.json()["id"])
+
+
+@commands.command()
+def predict(
+    job_id: Annotated[str, typer.Argument(help="A finished clustering's id, or latest.")],
+    files: Annotated[
+        list[Path],
+        typer.Argument(exists=True, dir_okay=False, help="The patients, with the study's column names."),
+    ],
+    option: Reading = None,
+    as_json: AsJson = False,
+    url: Url = LOCAL,
+    key: Key = None,
+) -> None:
+    """Place new patients by a genotype clustering."""
+    remote = Remote(url, key, as_json)
+    job_id = remote.call("GET", f"/v1/genotype-clusterings/{quote(job_id, safe='')}").json()["id"]
+    dataset_id = _uploaded(remote, files, option)
+    try:
+        reply = remote.submit(f"genotype-clusterings/{job_id}/predictions", {"dataset_id": dataset_id})
+    finally:
+        remote.call("DELETE", f"/v1/datasets/{dataset_id}")
+    lines = [
+        *map(_prediction, reply.json()["predictions"]),
+        *(note["message"] for note in reply.json()["notes"]),
+    ]
+    print(reply.text if as_json else printable("\n".join(lines)))
 
 
 @commands.command()
@@ -125,6 +150,25 @@ def cancel(job_id: str, as_json: AsJson = False, url: Url = LOCAL, key: Key = No
     """Stop a job."""
     reply = Remote(url, key, as_json).call("POST", f"/v1/jobs/{quote(job_id, safe='')}/cancel")
     print(reply.text if as_json else _line(reply.json()))
+
+
+def _uploaded(remote: Remote, files: list[Path], options: list[str] | None) -> str:
+    dataset = remote.upload(files, dict(text.partition("=")[::2] for text in options or []))
+    read = f"Read {dataset['sample_count']:,} samples and {dataset['column_count']:,} columns as {dataset['format']}."
+    print(printable("\n".join([read, *(note["message"] for note in dataset["notes"])])), file=sys.stderr)
+    return str(dataset["id"])
+
+
+def _prediction(patient: Reply) -> str:
+    found = "no guess"
+    if cluster := patient.get("cluster"):
+        found = f"cluster {cluster} (probability {patient['memberships'][cluster - 1]['probability']:.2f})"
+    if "median" in patient:
+        found += ", median {median:.4g}, 95% range {lower:.4g} to {upper:.4g}".format(**patient)
+    notes = (note["message"] for note in patient["notes"])
+    return " ".join([f"{patient['id']}, {patient['genotype'] or 'no call'}: {found}.", *notes]).replace(
+        "\n", " "
+    )
 
 
 def _line(job: Reply) -> str:

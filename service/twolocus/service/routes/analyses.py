@@ -1,4 +1,4 @@
-"""The routes of each analysis, made from its definition, and the catalogue of penetrance models."""
+"""The routes of each analysis, made from its definition; predictions; and the catalogue of penetrance models."""
 
 from contextlib import suppress
 from functools import partial
@@ -10,6 +10,8 @@ from pydantic import create_model
 from redis import RedisError
 
 from twolocus.engine.analysis import Analysis
+from twolocus.engine.clustering.prediction import Predictions
+from twolocus.engine.clustering.request import NEW_PATIENTS, PredictionRequest
 from twolocus.engine.models.mechanisms import catalogue, meaning
 from twolocus.engine.schema import ReplyModel
 from twolocus.service import errands
@@ -17,12 +19,12 @@ from twolocus.service.backend import Calling, Shared
 from twolocus.service.bodies import described, json_body
 from twolocus.service.routes.artifacts import JobWithArtifacts
 from twolocus.service.routes.jobs import Wait, job_when_done
-from twolocus.service.routes.replies import IdempotencyKey, ReadId, json_response
+from twolocus.service.routes.replies import ExactId, IdempotencyKey, ReadId, json_response
 from twolocus.workers.store.idempotency import Idempotency
 
 AnyAnalysis = Analysis[Any, Any]
 
-models_router = APIRouter(tags=["analyses"])
+models_router, predictions_router = APIRouter(tags=["analyses"]), APIRouter(tags=["analyses"])
 
 
 def analysis_router(analysis: AnyAnalysis) -> APIRouter:
@@ -88,6 +90,19 @@ def _getting(analysis: AnyAnalysis) -> Any:
     return get
 
 
+@predictions_router.post(
+    "/v1/genotype-clusterings/{id}/predictions",
+    response_model=Predictions,
+    openapi_extra=described(PredictionRequest, {"Two patients, for the example's clustering": NEW_PATIENTS}),
+)
+async def predict_clusters(request: Request, backend: Shared, caller: Calling, job_id: ExactId) -> Response:
+    """Place new patients by a finished clustering, and give the range to expect of their trait."""
+    helpers = backend.helpers
+    async with json_body(request) as body:
+        errand = partial(errands.predict, job_id, body)
+        return json_response(await helpers.run(helpers.preparing, caller.owner, errand, body.size))
+
+
 class ModelDescription(ReplyModel):
     name: str
     family: str
@@ -108,11 +123,10 @@ def list_models() -> ModelCatalogue:
             ModelDescription(
                 name=name,
                 family=model.family,
-                loci=loci,
+                loci=len(model.loci),
                 parameters=list(model.slots),
                 meaning=meaning(model),
             )
-            for loci in (2, 1)
-            for name, model in catalogue(loci).items()
+            for name, model in catalogue().items()
         ]
     )

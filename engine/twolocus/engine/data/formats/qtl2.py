@@ -4,10 +4,9 @@ import json
 import ntpath
 import re
 from collections import Counter
-from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import PureWindowsPath
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import yaml
@@ -17,11 +16,13 @@ from twolocus.engine.data.formats.delimited import read_grid
 from twolocus.engine.data.formats.layout import find_layout
 from twolocus.engine.data.formats.text import read_text
 from twolocus.engine.data.labels import comparable
+from twolocus.engine.data.sex import DIRECTION_COLUMN, SEX_COLUMN
 from twolocus.engine.data.table import Column, Table, UploadedFile, examples, note_on
 from twolocus.engine.errors import InputError, TooLargeError
+from twolocus.engine.schema import INBRED_LINES
 
 CONTROL_BYTES = 2**20
-INBRED_CROSSES = {"riself", "risib", "dh", "haploid"}
+DESIGNS = {"f2": "f2", "bc": "backcross", "riself": "riself", "risib": "risib", "dh": "dh", "haploid": "dh"}
 
 CROSS_TYPES = re.compile(
     r"bc|f2|haploid|(riself|risib|dh|ail|genril|genail|magic)\d*|(do|hs)(f1|pk)?|(f2|ail3?)pk"
@@ -47,6 +48,8 @@ class Control(BaseModel):
     genotypes: dict[str, int] = dict(zip("AHBDC12345", 2 * [1, 2, 3, 4, 5], strict=True))
     alleles: list[str] = []
     x_chr: FileNames = []
+    sex: dict[str, str] | str = {}
+    cross_info: dict[str, Any] | str = {}
     missing: FileNames = Field(["-", "NA"], alias="na.strings")
     comment: str = Field("#", alias="comment.char", max_length=1)
 
@@ -72,10 +75,19 @@ def read_cross(
             raise InputError(message, file=control_file.name)
         return [_read_table(file, control, transposed) for file in found]
 
-    genetic, physical = tables(control.gmap, control.gmap_transposed), []
+    genetic, uploaded = (
+        tables(control.gmap, control.gmap_transposed),
+        {file.name.casefold() for file in files},
+    )
     # Beside a genetic map, the physical one may be left out of the upload.
-    with suppress(InputError) if genetic else nullcontext():
-        physical = tables(control.pmap, control.pmap_transposed)
+    physical = tables(
+        [
+            name
+            for name in _listed(control.pmap)
+            if not genetic or PureWindowsPath(name.removesuffix(".gz")).name.casefold() in uploaded
+        ],
+        control.pmap_transposed,
+    )
     maps = genetic or physical
     chromosome_of = {
         marker: "X" if chromosome in _listed(control.x_chr) else chromosome
@@ -91,11 +103,34 @@ def read_cross(
         message = f"None of its markers ({examples(maps[0].columns[0].labels)}) has genotypes ({names})."
         raise InputError(message, file=maps[0].file)
     traits = tables(control.pheno, control.pheno_transposed) + tables(control.covar, control.covar_transposed)
+    described = [("sex", SEX_COLUMN, control.sex), ("pgm", DIRECTION_COLUMN, control.cross_info)]
+    for name, usual, given in described if control.crosstype in ("f2", "bc") else ():
+        given = {"file": given} if isinstance(given, str) else given
+        own = tables(str(given["file"]), False) if "file" in given else []
+        traits = _with_usual_name(traits, name, usual, str(given.get("covar")), own)
     mentioned = read_text(control_file).casefold()
     return genotypes + traits, [
         f
         for f in files
         if f != control_file and not re.search(rf"(?<![\w.-]){re.escape(f.name.casefold())}", mentioned)
+    ]
+
+
+def _with_usual_name(
+    traits: list[Table], name: str, usual: re.Pattern[str], covariate: str, own: list[Table]
+) -> list[Table]:
+    """Analyses know the sexes and the directions by their names. They come as a covariate, or in a file of their own."""
+    if any(usual.fullmatch(column.name) for table in traits for column in table.columns):
+        return traits
+    alone = [
+        replace(table, columns=[table.columns[0], replace(table.columns[1], name=name)]) for table in own
+    ]
+    return alone + [
+        replace(
+            table,
+            columns=table.columns + [replace(c, name=name) for c in table.columns if c.name == covariate],
+        )
+        for table in traits
     ]
 
 
@@ -184,7 +219,8 @@ def _with_markers(table: Table, control: Control, chromosome_of: dict[str, str])
         column = replace(
             column,
             chromosome=chromosome_of.get(column.name.casefold()),
-            biparental=control.crosstype in {"f2", "bc", *INBRED_CROSSES},
+            biparental=control.crosstype in DESIGNS,
+            cross=DESIGNS.get(control.crosstype),
         )
         _refuse_impossible(column, codes, table, control)
         markers.append(_marker(column, codes, control))
@@ -203,7 +239,7 @@ def _with_markers(table: Table, control: Control, chromosome_of: dict[str, str])
 
 def _refuse_impossible(column: Column, codes: list[int | None], table: Table, control: Control) -> None:
     """On X, the males of a backcross may have code 3."""
-    two_kinds = control.crosstype in INBRED_CROSSES or (
+    two_kinds = DESIGNS.get(control.crosstype) in INBRED_LINES or (
         control.crosstype == "bc" and column.chromosome != "X"
     )
     possible = (1, 2) if two_kinds else (1, 2, 3, 4, 5)
@@ -224,18 +260,18 @@ def _marker(column: Column, codes: list[int | None], control: Control) -> Column
 
     4 rules out code 3, and 5 rules out code 1. Alone with that homozygote, each makes a dominant marker.
     """
-    copies = {1: 0, 2: 2} if control.crosstype in INBRED_CROSSES else {1: 0, 2: 1, 3: 2}
+    copies = {1: 0, 2: 2} if DESIGNS.get(control.crosstype) in INBRED_LINES else {1: 0, 2: 1, 3: 2}
     genotypes = ["(1/1)", "(1/2)", "(2/2)"]
     for label, code in reversed(control.genotypes.items()):
         if code in copies:
             genotypes[copies[code]] = label
     label_of = {code: genotypes[count] for code, count in copies.items()}
+    label_of |= {5: f"not {genotypes[0]}", 4: f"not {genotypes[2]}"}
+    column = replace(column, labels=[label_of.get(code or 0, "") for code in codes])
     if set(filter(None, codes)) in ({1, 5}, {3, 4}):
-        label_of |= {5: f"not {genotypes[0]}", 4: f"not {genotypes[2]}"}
-        return replace(column, labels=[label_of.get(code or 0, "") for code in codes])
+        return column
     return replace(
         column,
-        labels=[label_of.get(code or 0, "") for code in codes],
         genotypes=(genotypes[0], genotypes[1], genotypes[2]),
         alleles=(control.alleles[0], control.alleles[1]) if len(control.alleles) == 2 else None,
     )

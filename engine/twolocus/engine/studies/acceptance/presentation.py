@@ -32,7 +32,7 @@ def present(result: AcceptanceStudyResult, options: Options) -> Presentation:
     )
     remarks = INTERVALS + f" The {MOST_MODELS} leading models are drawn." * (len(last.models) > MOST_MODELS)
     remarks += f" The first {MOST_PANELS} panels are drawn." * (len(_panels(result)[1]) > MOST_PANELS)
-    columns = f"{' '.join(last.setting)} name accepted accepted_lower accepted_upper ranked_first"
+    columns = f"{' '.join(last.setting)} name accepted accepted_lower accepted_upper ranked_first plausible"
     columns += " untested_count" * any(
         model.untested_count for point in result.points for model in point.models
     )
@@ -43,10 +43,18 @@ def present(result: AcceptanceStudyResult, options: Options) -> Presentation:
     first = Chart(
         f"How often each model has the best AIC. {remarks}", partial(_draw_shares, result, "ranked_first")
     )
+    sheets = {"acceptance": Sheet("Shares of the data sets.", rows, columns, name="Model", **swept)}
+    if last.told_apart is not None:
+        sheets["told-apart"] = Sheet(
+            "How often no wrong model is plausible.",
+            lambda: (point.setting | flat(point) for point in result.points),
+            f"{' '.join(last.setting)} told_apart told_apart_lower told_apart_upper",
+            **swept,
+        )
     return Presentation(
         "Which models do the data accept?",
         {"acceptance": passes, "ranked-first": first},
-        {"acceptance": Sheet("Shares of the data sets.", rows, columns, name="Model", **swept)},
+        sheets,
         f"At {'each of ' * (len(result.points) > 1)}{counted(len(result.points), 'setting')} we simulated {result.dataset_count:,} data sets from {full_truth_of(options)}{held}, "
         f"fitted {len(last.models)} penetrance models to each (Sepúlveda et al. 2007), ranked them by AIC, and tested their "
         f"deviances at the level {options['alpha']:g} {resampling_of(options, 'by a parametric bootstrap', 'against the χ² distribution')}.",

@@ -22,7 +22,13 @@ class Sweep(RequestModel):
 class AcceptanceStudyRequest(StudyRequest):
     sample_size: SampleSize | None = None
     sample_sizes: list[SampleSize] | None = Field(None, min_length=1, max_length=limits.STUDY_POINTS)
-    """In place of `sample_size`, to see how many it takes to tell models apart."""
+    """In place of `sample_size`, to see how the shares grow."""
+    case_fraction: float | None = Field(None, ge=1e-4, le=1 - 1e-4)
+    """The share of cases in a case-control sample; by default a half. The prevalence is the model's."""
+    estimated_from: SampleSize | None = None
+    """If the model is a fit to data: their number of samples. The study then allows for that fit's uncertainty."""
+    target: float = Field(0.8, ge=0.5, le=0.99)
+    """The share of studies that should tell the mechanisms apart."""
     sweep: list[Sweep] | None = Field(None, min_length=1, max_length=5)
     """Several sweeps make a grid."""
     dataset_count: DatasetCount = 1000

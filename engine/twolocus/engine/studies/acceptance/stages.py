@@ -2,26 +2,34 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
+from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import optimize
 
 from twolocus.engine import limits
 from twolocus.engine.analysis import Analysis
-from twolocus.engine.arrays import Floats
-from twolocus.engine.cells import by_occupancy
+from twolocus.engine.arrays import Flags, Floats
 from twolocus.engine.data.dataset import Columns
 from twolocus.engine.errors import InputError
 from twolocus.engine.models.mechanisms import AllelicModel, PenetranceModel, model_named
 from twolocus.engine.models.population import population_for
 from twolocus.engine.models.spec import AllelicParameters
-from twolocus.engine.penetrance.fitting import fit_seconds, fit_tables, penetrances
-from twolocus.engine.penetrance.identifiability import parameter_count
-from twolocus.engine.resampling import Tally, generator, require_enough_replicates
+from twolocus.engine.penetrance.fitting import fit_seconds
+from twolocus.engine.resampling import require_enough_replicates
 from twolocus.engine.schema import ResultNote
 from twolocus.engine.stages import Chunk, Stage
+from twolocus.engine.studies.acceptance.counting import (
+    ACCEPTED,
+    PLAUSIBLE,
+    RANKED_FIRST,
+    TOLD_APART,
+    UNTESTED,
+    Contest,
+)
 from twolocus.engine.studies.acceptance.presentation import present
 from twolocus.engine.studies.acceptance.request import EXAMPLE, AcceptanceStudyRequest
 from twolocus.engine.studies.acceptance.result import (
@@ -30,10 +38,13 @@ from twolocus.engine.studies.acceptance.result import (
     ModelAcceptance,
     SweptValue,
 )
-from twolocus.engine.studies.sampling import Sampling
+from twolocus.engine.studies.sampling import Sampling, cases_among
 from twolocus.engine.studies.shares import proportion, study_schedule
 
-ACCEPTED, RANKED_FIRST, UNTESTED = range(3)
+RUNGS = 2.0 ** np.array([-1.5, -1, -0.5, 0, 0.5, 1, 2, 3, 5])
+DECISIVE = 20
+"""The sizes that are searched are these multiples of the one at which the closest rival's misfit is this large."""
+SEARCH_DATASETS = 400
 
 
 @dataclass(frozen=True)
@@ -44,58 +55,123 @@ class Truth:
 
 
 def prepare(request: AcceptanceStudyRequest, _: Columns | None) -> Stage:
-    request.refuse_case_control()
     require_enough_replicates(request.replicates, request.alpha)
     if (request.sample_size is None) == (request.sample_sizes is None):
         raise InputError("Give either sample_size or sample_sizes.", "/sample_size")
+    if request.case_fraction and request.design not in (None, "case_control"):
+        raise InputError(f"The design {request.design} does not select cases.", "/case_fraction")
     for index, name in enumerate(request.models):
         model_named(name, pointer=f"/models/{index}")
     points = list(_points(request))
     models = _models(request, points[0])
-    seconds = sum(map(fit_seconds, models)) * (1 + request.replicates)
-    return CountAcceptances(
-        study_schedule(len(points), request.dataset_count, seconds, 3e-4 * len(models)), request, points
-    )
+    seconds = sum(map(fit_seconds, models)) * (1 + request.replicates / 2)
+    seconds += 1e-4 * bool(request.estimated_from) + 3e-4 * len(models) * bool(request.replicates)
+    searched = 0 if request.sweep else len(RUNGS)
+    schedule = study_schedule(len(points) + searched, request.dataset_count, seconds, 2e-3 * len(models))
+    return CountAcceptances(schedule, request, points)
 
 
 @dataclass(frozen=True)
 class CountAcceptances(Stage):
+    """After the request's own points come the rungs of the search for a sample size, which have fewer data sets."""
+
     request: AcceptanceStudyRequest
     points: list[Truth]
 
     def run(self, chunk: Chunk) -> list[Floats]:
-        choices = self.request.model_dump(include={"alpha", "replicates", "seed"})
-        truths = (self.points[point] for point in chunk.points)
-        return [
-            count_acceptances(each.sampling, _models(self.request, each), chunk.replicates, **choices)
-            for each in truths
-        ]
+        request, counted = self.request, []
+        for point in chunk.points:
+            contest, rivals = self._contest(point)
+            own = point < len(self.points)
+            datasets = (
+                chunk.replicates
+                if own
+                else range(chunk.replicates.start, min(chunk.replicates.stop, SEARCH_DATASETS))
+            )
+            choices: dict[str, Any] = {
+                "alpha": request.alpha,
+                "replicates": request.replicates * own,
+                "seed": request.seed,
+            }
+            counted.append(
+                contest.count(datasets, rivals, **choices)
+                if datasets and (own or rivals.any())
+                else np.zeros((TOLD_APART + 1, len(rivals)))
+            )
+        return counted
+
+    def _contest(self, point: int) -> tuple[Contest, Flags]:
+        """With the models that are rivals."""
+        truth = self.points[point] if point < len(self.points) else self.points[0]
+        contest = Contest(truth.sampling, _models(self.request, truth), self.request.estimated_from)
+        if (key := tuple(truth.swept.values())) not in self._misfits:
+            self._misfits[key] = contest.misfits()
+        misfits = self._misfits[key]
+        if point >= len(self.points):
+            size = RUNGS[point - len(self.points)] * DECISIVE / misfits[misfits > 0].min(initial=1)
+            contest = replace(
+                contest, sampling=truth.sampling.of_size(round(min(max(size, 10), limits.SIMULATED_SAMPLES)))
+            )
+        return contest, misfits > 0
+
+    @cached_property
+    def _misfits(self) -> dict[tuple[float, ...], Floats]:
+        return {}
+
+    @property
+    def combining_seconds(self) -> float:
+        return 1e-3 * len(self.request.models) * len(self.points)
 
     def combine(self, parts: Iterator[list[Floats]]) -> AcceptanceStudyResult:
         request, count, first = self.request, self.request.dataset_count, self.points[0]
-        points = [
-            AcceptancePoint(
-                sample_size=point.sampling.sample_size,
-                swept=[SweptValue(name=name, value=value) for name, value in point.swept.items()],
-                models=[
-                    ModelAcceptance(
-                        name=model.name,
-                        control=model.name == request.model.name,
-                        untested_count=round(of_model[UNTESTED]),
-                        **proportion("accepted", of_model[ACCEPTED], count),
-                        **proportion("ranked_first", of_model[RANKED_FIRST], count),
-                    )
-                    for model, of_model in zip(_models(request, point), sums.T, strict=True)
-                ],
+        totals, points = self.schedule.add_up(parts), []
+        for index, (point, sums) in enumerate(zip(self.points, totals, strict=False)):
+            contest, rivals = self._contest(index)
+            models = [
+                ModelAcceptance(
+                    name=model.name,
+                    control=model.name == request.model.name,
+                    untested_count=round(of_model[UNTESTED]),
+                    plausible=of_model[PLAUSIBLE] / count,
+                    **proportion("accepted", of_model[ACCEPTED], count),
+                    **proportion("ranked_first", of_model[RANKED_FIRST], count),
+                )
+                for model, of_model in zip(contest.models, sums.T, strict=True)
+            ]
+            points.append(
+                AcceptancePoint(
+                    sample_size=point.sampling.sample_size,
+                    swept=[SweptValue(name=name, value=value) for name, value in point.swept.items()],
+                    models=models,
+                    rivals=[model.name for model, is_rival in zip(models, rivals, strict=True) if is_rival],
+                    **proportion("told_apart", sums[TOLD_APART, 0], count),
+                )
             )
-            for point, sums in zip(self.points, self.schedule.add_up(parts), strict=True)
-        ]
         notes = request.model.assumptions(first.sampling.model, first.sampling.population)
         if any(model.untested_count for point in points for model in point.models):
             message = "Some data sets left a model no degrees of freedom. It could not be tested there, and counts as accepted."
             notes.append(ResultNote(code="untested_datasets", message=message))
+        needed = self._size_needed(totals) if points[0].rivals and not request.sweep else None
         return AcceptanceStudyResult(
-            dataset_count=count, fixed_parameters=list(first.fixed), points=points, notes=notes
+            dataset_count=count,
+            fixed_parameters=list(first.fixed),
+            points=points,
+            sample_size_needed=needed,
+            notes=notes,
+        )
+
+    def _size_needed(self, totals: list[Floats]) -> int | None:
+        """Where the shares, made to rise, cross the target. It is rounded to two digits."""
+        count, indices = self.request.dataset_count, np.arange(len(totals))
+        sizes = np.array([self._contest(index)[0].sampling.sample_size for index in indices.tolist()])
+        trials = np.where(indices < len(self.points), count, min(count, SEARCH_DATASETS))
+        order, told = np.argsort(sizes), np.array([sums[TOLD_APART, 0] for sums in totals])
+        shares = optimize.isotonic_regression((told / trials)[order], weights=trials[order]).x
+        if not (reached := shares >= self.request.target).any():
+            return None
+        about = slice(max(reached.argmax() - 1, 0), reached.argmax() + 1)
+        return round(
+            float(f"{np.exp(np.interp(self.request.target, shares[about], np.log(sizes[order][about]))):.2g}")
         )
 
 
@@ -114,6 +190,7 @@ def _points(request: AcceptanceStudyRequest) -> Iterator[Truth]:
             "Only an allelic model has these parameters.", "/sweep" if sweeps else "/fixed_parameters"
         )
     population = population_for(request.population, request.design)
+    share = request.case_fraction or 0.5 * (request.design == "case_control")
     for values in product(*(sweep.values for sweep in sweeps)):
         swept: dict[str, float] = {
             n: value for sweep, value in zip(sweeps, values, strict=True) for n in sweep.parameters
@@ -127,7 +204,12 @@ def _points(request: AcceptanceStudyRequest) -> Iterator[Truth]:
         if strays := set(request.fixed_parameters or ()) - given.keys():
             raise InputError(f"{spec.name} has no parameter {min(strays)}.", "/fixed_parameters")
         fixed = {name: given[name] for name in _fixed_names(request, given, swept)}
-        yield from (Truth(Sampling(truth, population, size), swept, fixed) for size in sizes)
+        yield from (
+            Truth(
+                Sampling(truth, population, size, cases_among(size, share) if share else None), swept, fixed
+            )
+            for size in sizes
+        )
 
 
 def _control(request: AcceptanceStudyRequest) -> AllelicModel | None:
@@ -151,64 +233,11 @@ def _models(request: AcceptanceStudyRequest, point: Truth) -> list[PenetranceMod
     models = {name: model_named(name) for name in request.models}
     for name, model in models.items():
         if isinstance(model, AllelicModel) and (request.full_masking or request.cross == "backcross"):
-            models[name] = model.fixing(dict.fromkeys(model.masking_parameters().values(), 1.0))
+            models[name] = model.fully_masked()
     if control := _control(request):
         models.pop(control.name, None)
         return [control.fixing(point.fixed), *models.values()]
     return list(models.values())
-
-
-def count_acceptances(
-    sampling: Sampling,
-    models: list[PenetranceModel],
-    datasets: range,
-    *,
-    alpha: float = 0.05,
-    replicates: int = 0,
-    seed: int = 0,
-) -> Floats:
-    """Rows ACCEPTED, RANKED_FIRST and UNTESTED count data sets for each model. No replicates means the χ² test.
-
-    A model with no degrees of freedom left cannot be rejected. Models that tie for first share the data set.
-    """
-    affected, total = sampling.counts(seed, datasets)
-    p_values, aic = np.empty((2, len(models), len(datasets)))
-    for occupied, members in by_occupancy(total):
-        tables = affected[members], total[members]
-        for index, model in enumerate(models):
-            deviances, slots = fit_tables(model, *tables)
-            if not np.isfinite(deviances).all():
-                raise ArithmeticError(f"A fit of {model.name} did not converge.")
-            size = parameter_count(model, occupied)
-            aic[index, members] = deviances + 2 * size
-            if (df := occupied.sum() - size) == 0:
-                p_values[index, members] = np.nan
-            elif replicates:
-                numbers = np.array(datasets)[members].tolist()
-                fits = zip(deviances, slots, tables[1], numbers, strict=True)
-                p_values[index, members] = [_bootstrap(model, *fit, replicates, seed) for fit in fits]
-            else:
-                p_values[index, members] = special.chdtrc(df, deviances)
-    first = aic < aic.min(axis=0) + 1e-6
-    return np.asarray(np.sum([~(p_values <= alpha), first / first.sum(axis=0), np.isnan(p_values)], axis=2))
-
-
-def _bootstrap(
-    model: PenetranceModel,
-    deviance: float,
-    slots: Floats,
-    total: Floats,
-    number: int,
-    replicates: int,
-    seed: int,
-) -> float:
-    risks = np.nan_to_num(penetrances(model, slots, total > 0))
-    affected = generator(seed, "bootstrap of a data set", number).binomial(
-        total.astype(np.int64), risks, (replicates, 9)
-    )
-    return Tally.of(
-        deviance, fit_tables(model, affected.astype(np.float64), np.tile(total, (replicates, 1)))[0]
-    ).p_value
 
 
 acceptance_study = Analysis(

@@ -23,7 +23,7 @@ from twolocus.engine.stages import NO_CHUNKS, Chunk, Stage
 from twolocus.engine.studies.power.presentation import present
 from twolocus.engine.studies.power.request import EXAMPLE, PowerScanRequest
 from twolocus.engine.studies.power.result import PowerCurve, PowerPoint, PowerScanResult
-from twolocus.engine.studies.sampling import Sampling
+from twolocus.engine.studies.sampling import Sampling, cases_among
 from twolocus.engine.studies.shares import proportion, study_schedule
 
 
@@ -189,8 +189,8 @@ def _crossing(points: list[PowerPoint], target: float) -> int | None:
 
 def simulated_p_values(study: PlannedTest, sample_size: int, datasets: range, seed: int = 0) -> Floats:
     """With d.f. from each data set's occupied cells; NaN where that leaves none. A binary trait's are asymptotic."""
-    cases = study.case_fraction and min(max(round(study.case_fraction * sample_size), 1), sample_size - 1)
-    sampling = Sampling(study.model, study.population, sample_size, None if cases is None else int(cases))
+    cases = cases_among(sample_size, study.case_fraction) if study.case_fraction else None
+    sampling = Sampling(study.model, study.population, sample_size, cases)
     overall, occurs = study.population.mean(study.model.means), sampling.frequencies > 0
     if not study.model.link:
         sizes, means, squares = sampling.normal_summaries(seed, datasets).swapaxes(0, 1)[..., occurs]

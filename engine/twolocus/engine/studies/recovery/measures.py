@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
 
 from twolocus.engine.arrays import Floats, Ints
+from twolocus.engine.clustering.agreement import adjusted_rand_index
 from twolocus.engine.clustering.hypotheses import (
     ClusterHypothesis,
     conclude,
@@ -29,17 +29,6 @@ def true_partition(sampling: Sampling) -> Ints:
     figures = np.column_stack([sampling.means, sampling.sds])
     alike = (abs(figures[:, None] - figures) <= 1e-9 * sampling.sds.min()).all(axis=2)
     return np.unique(alike.argmax(axis=1), return_inverse=True)[1]
-
-
-def adjusted_rand_index(one: Ints, other: Ints) -> float:
-    """Hubert and Arabie's: 1 for the same partition, and 0 on average for unrelated ones."""
-    table = np.zeros((one.max() + 1, other.max() + 1))
-    np.add.at(table, (one, other), 1)
-    both, in_one, in_other = (special.comb(counts, 2).sum() for counts in (table, table.sum(1), table.sum(0)))
-    if both == in_one == in_other:
-        return 1.0
-    by_chance = in_one * in_other / special.comb(len(one), 2)
-    return float((both - by_chance) / ((in_one + in_other) / 2 - by_chance))
 
 
 def pooled_null(sampling: Sampling, request: GenotypeClusteringRequest, datasets: range) -> Floats:

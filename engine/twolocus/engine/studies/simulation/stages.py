@@ -83,7 +83,7 @@ def prepare(request: SimulationRequest, dataset: Columns | None) -> Stage:
 
 def _genotypes_of(request: SimulationRequest, dataset: Columns) -> tuple[Ints, list[str], dict[str, Any]]:
     loader = Loader(request, dataset)
-    a, b = loader.loci(diallelic=True)
+    a, b = (each.locus for each in loader.loci(diallelic=True))
     account, used = loader.close()
     ids = list(map(loader.source.sample_name, np.flatnonzero(used).tolist()))
     return (3 * a.codes + b.codes)[used], ids, dict(account) | {"a": a.echo, "b": b.echo}

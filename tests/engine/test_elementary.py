@@ -2,7 +2,7 @@ import numba
 import numpy as np
 from numpy.testing import assert_allclose
 
-from twolocus.engine.clustering.em import exp, log
+from twolocus.engine.elementary import exp, log
 
 
 def apply(function, values):
