@@ -14,8 +14,8 @@ HANGING = QUICK | {"seed": faulty_worker.HANGS}
 ENDLESS = LISTERIA | {"models": ["IM(a2c/b2i)"], "replicates": 1_000_000}
 
 
-def steps(client):
-    return [job["progress"]["completed"] for job in client.get("/v1/jobs").json()["jobs"]]
+def steps(client, kind="completed"):
+    return [job["progress"][kind] for job in client.get("/v1/jobs").json()["jobs"]]
 
 
 def test_keys_take_turns_and_then_their_jobs_and_a_small_job_passes_them_all(cluster):
@@ -25,8 +25,8 @@ def test_keys_take_turns_and_then_their_jobs_and_a_small_job_passes_them_all(clu
     for client in [many] * 40 + [few]:
         client.submit(ROUTE, ENDLESS)
     cluster.start_worker()
-    # Each job's first stage is small.
-    wait_for(lambda: min(steps(many) + steps(few)) >= 2)
+    # Each job's first stage is small, and several of its steps fit in one turn.
+    wait_for(lambda: min(steps(many, "total") + steps(few, "total")) > 10)
     before, [alone] = steps(many), steps(few)
     wait_for(lambda: sum(steps(few)) >= alone + 6)
     gains = [now - then for now, then in zip(steps(many), before, strict=True)]

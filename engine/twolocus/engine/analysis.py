@@ -43,7 +43,7 @@ class Analysis(Generic[Request, Answer]):
     request_type: type[Request]
     result_type: type[Answer]
     prepare: Callable[[Request, Columns | None], Stage | Answer]
-    """Loads the data and refuses whatever can be refused. That of a job calls no kernel, and gives a stage."""
+    """Loads the data and refuses whatever can be refused. That of a job gives a stage, and calls kernels only if deferred."""
     present: Callable[[Answer, Options], Presentation]
     examples: dict[str, dict[str, Any]]
     """Requests by title, for the API's docs."""

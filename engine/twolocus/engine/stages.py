@@ -9,7 +9,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from twolocus.engine.errors import InputError
 from twolocus.engine.schema import ReplyModel
@@ -17,6 +17,8 @@ from twolocus.engine.schema import ReplyModel
 CHUNK_SECONDS = 0.5
 LONGEST_LOADING_SECONDS = 1
 """Data that take longer to load are left to a worker."""
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,17 @@ class Schedule:
 NO_CHUNKS = Schedule(0, 1, 1, 1)
 
 
+class Apart(Generic[Value]):
+    """A large part of a stage, which workers store once for the whole job and load only where it is asked for."""
+
+    def __init__(self, get: Callable[[], Value], stored_as: str | None = None) -> None:
+        self.get, self.stored_as = get, stored_as
+
+    @classmethod
+    def of(cls, value: Value) -> "Apart[Value]":
+        return cls(lambda: value)
+
+
 @dataclass(frozen=True)
 class Stage(ABC):
     """Workers store a stage and its parts, so both hold only plain values, arrays, dataclasses and models."""
@@ -88,6 +101,11 @@ class Stage(ABC):
     @property
     def combining_seconds(self) -> float:
         """An estimate, where `combine` can take longer than a chunk."""
+        return 0
+
+    @property
+    def later_share(self) -> float:
+        """The time that later stages are known to need, as a multiple of this one's."""
         return 0
 
     def run(self, chunk: Chunk) -> Any:

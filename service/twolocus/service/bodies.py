@@ -26,6 +26,8 @@ from twolocus.workers.errors import DiskFullError
 from twolocus.workers.store.disk import MARGIN, free_bytes
 
 MOST_BYTES_IN_MEMORY = 2**16
+LISTS = "markers", "regions"
+"""Fields of a form that may be repeated, or sent as a file."""
 JSON_TYPE = re.compile(r"application/([^;]+\+)?json\s*(;.*)?", re.IGNORECASE)
 
 Model = TypeVar("Model", bound=RequestModel)
@@ -95,7 +97,7 @@ async def uploaded(request: Request, scratch: Path) -> tuple[list[UploadedFile],
     if is_json(request):
         await _save(b"", request.stream(), scratch / "0")
         return [UploadedFile("records.json", scratch / "0")], {}
-    files, fields = [], {}
+    files, fields = [], dict[str, str]()
     try:
         async with request.form(max_files=limits.FILES) as form:
             for number, (field, value) in enumerate(form.multi_items()):
@@ -104,6 +106,13 @@ async def uploaded(request: Request, scratch: Path) -> tuple[list[UploadedFile],
                     files.append(UploadedFile(base_name(name), scratch / str(number), folder=folder_of(name)))
                     with files[-1].path.open("wb") as saved:
                         await run_in_threadpool(shutil.copyfileobj, value.file, saved)
+                elif field in LISTS:
+                    text = (
+                        (await value.read(limits.JSON_BYTES)).decode("utf-8-sig", "replace")
+                        if isinstance(value, UploadFile)
+                        else value
+                    )
+                    fields[field] = f"{fields.get(field, '')} {text}".strip()
                 else:
                     fields[field] = str(value)
     except HTTPException as error:

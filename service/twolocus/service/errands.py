@@ -30,7 +30,6 @@ from twolocus.service.caller import Caller, of_kind
 from twolocus.service.webhooks import is_allowed
 from twolocus.workers.errors import ConflictError, NotFoundError
 from twolocus.workers.packing import PackedStage, pack_stage, unpack
-from twolocus.workers.store.blocks import PackedDataset
 from twolocus.workers.store.idempotency import Idempotency
 from twolocus.workers.store.jobs import StoredJob
 
@@ -84,7 +83,13 @@ def upload(
     caller.datasets.require_room()
     # A folder of its own, since an earlier try may have left some files unpacked.
     dataset = Dataset(read_files(files, options, Path(tempfile.mkdtemp(dir=scratch))), options)
-    return caller.datasets.add(dataset_id, PackedDataset.of(dataset), idempotency)
+    return caller.datasets.add(dataset_id, dataset, idempotency)
+
+
+def columns(
+    dataset_id: str, search: str | None, region: str | None, cursor: str | None, limit: int, caller: Caller
+) -> bytes:
+    return caller.datasets.open(dataset_id).columns(search, region, cursor, limit).to_json()
 
 
 def keep_dataset(
@@ -96,7 +101,7 @@ def keep_dataset(
     if idempotency and (earlier := idempotency.earlier(caller.redis)):
         return earlier
     dataset = cast(SimulationResult, result).dataset(request.number, request.name)
-    return caller.datasets.add(dataset_id, PackedDataset.of(dataset), idempotency)
+    return caller.datasets.add(dataset_id, dataset, idempotency)
 
 
 def predict(job_id: str, body: JsonBody, caller: Caller) -> bytes:

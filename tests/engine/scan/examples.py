@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 
 import twolocus as tl
+from twolocus.engine.bitsets import pack_calls
 from twolocus.engine.mixed import Relatedness
+from twolocus.engine.scan.genotypes import Genotypes
 from twolocus.engine.scan.null import fit_null
 from twolocus.engine.scan.packed import PackedScan
 from twolocus.engine.scan.request import PairScanRequest
@@ -55,12 +57,12 @@ def packed(markers, trait, covariates=None, strata=None, sets=None, **options):
     """What the kernels take."""
     return PackedScan.of(
         PairScanRequest(**{"dataset_id": "arrays", "trait": {}, "seed": 0} | options),
-        markers,
+        Genotypes.of(np.array_split(pack_calls(np.clip(markers, -1, 2).astype(np.uint8)), 3), len(trait)),
         trait.astype(np.float64),
         binary=trait.dtype == bool,
         covariates=np.empty((len(trait), 0)) if covariates is None else covariates,
         strata=strata,
-        sets=sets or (range(len(markers)), range(len(markers))),
+        sets=tuple(np.isin(range(len(markers)), list(each)) for each in sets or [range(len(markers))] * 2),
         map_places=np.full((len(markers), 2), np.nan),
         crossed=False,
-    )
+    ).with_loadings()

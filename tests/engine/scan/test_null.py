@@ -120,11 +120,11 @@ def test_the_division_into_chunks_changes_no_replicate(binary, monkeypatch):
     request = PairScanRequest(**fields, dataset_id="frame", replicates=60, alpha=0.1)
     observed = tl.scan_pairs.prepare(request, tl.read(frame)).combine(iter(()))
     stage = observed.combine(map(observed.run, observed.schedule))
-    study, null = stage.search.scan, stage.search.null
-    blocks = study.pairs.split(100)
+    study, null = stage.search.scan, stage.search.null.get()
+    blocks = study.pairs.split(100, 1)
     divided = replace(stage, blocks=blocks, schedule=Schedule(len(blocks), 60, 2, 25))
     # The result holds only what follows from the replicates' best scores, so take the scores themselves.
-    monkeypatch.setattr(stages.Search, "examine", lambda *arguments: arguments[-1])
+    monkeypatch.setattr(stages.Search, "examine", lambda *arguments: arguments[-1].scores)
     scores = divided.combine(map(divided.run, divided.schedule))
     assert scores == pytest.approx(resample(study, null, study.pairs, range(60)), rel=1e-10)
 

@@ -67,6 +67,12 @@ def test_a_pair_has_the_statistic_of_its_own_interaction_test(binary, width, tes
         assert pair.p_value_asymptotic == pytest.approx(own.p_value_asymptotic, rel=1e-3)
 
 
+def grid_of(study, findings):
+    grid = np.full([study.bins.max() + 1] * 2, -1.0)
+    grid[*findings.squares.T] = findings.leaders[:, SCORE]
+    return grid
+
+
 def studies(seed, binary, width, test, count):
     """The same scan twice. With room for every pair among the top, the second can screen out none."""
     markers, trait, covariates = awkward(seed, 150 + seed % 500, count, binary, width)
@@ -93,7 +99,7 @@ def test_screening_changes_neither_the_top_pairs_nor_the_grid(binary, width, see
     np.maximum.at(
         grid, tuple(bins[everything.top[:, [EARLIER, LATER]].astype(int)].T), everything.top[:, SCORE]
     )
-    assert np.array_equal(found.grid, grid)
+    assert np.array_equal(grid_of(screened, found), grid)
 
 
 @every_kind
@@ -101,7 +107,7 @@ def test_screening_changes_neither_the_top_pairs_nor_the_grid(binary, width, see
 @given(seed=seeds, test=tests)
 def test_no_bound_turns_away_a_pair_that_would_just_set_a_record(binary, width, seed, test):
     study, _ = studies(seed, binary, width, test, 12)
-    exact = observe(study, study.pairs).grid
+    exact = grid_of(study, observe(study, study.pairs))
     records = observed_records(study.places, study.bins, 1)
     records.top[:], records.best[0] = np.inf, np.where(exact < 0, exact, exact - 1e-9)
     scan_block(study, study.trait[None], study.pairs, records)
@@ -131,11 +137,11 @@ def test_blocks_hold_each_pair_of_two_sets_once(one, other, size):
     rng = np.random.default_rng(1)
     markers, trait = rng.integers(0, 3, (12, 200)), rng.integers(0, 2, 200)
     study = packed(markers, trait == 1, sets=(list(one), list(other)))
-    found = merge(study, (observe(study, block) for block in study.pairs.split(size)))
+    found = merge(study, (observe(study, block) for block in study.pairs.split(size, 200)))
     expected = sorted({(min(a, b), max(a, b)) for a in one for b in other if a != b})
     assert sorted(map(tuple, found.top[:, [EARLIER, LATER]].tolist())) == expected
     assert study.pairs.pair_count == len(expected)
-    assert np.array_equal(found.grid, observe(study, study.pairs).grid)
+    assert np.array_equal(grid_of(study, found), grid_of(study, observe(study, study.pairs)))
     assert (found.top[:, DF] == 4).all()
 
 
@@ -163,7 +169,7 @@ def test_no_bound_is_below_its_pairs_statistic_however_the_samples_are_sorted(
     markers, trait, _ = awkward(size, size, 20, binary, 0)
     # The rarest genotype, whose cells come from the margins, is the first.
     study = packed(np.where(markers < 0, -1, 2 - markers), trait, test=test, top=190)
-    exact = observe(study, study.pairs).grid
+    exact = grid_of(study, observe(study, study.pairs))
     monkeypatch.setattr("twolocus.engine.scan.screen.FEWEST_TO_SHUFFLE", 1)
     records = observed_records(study.places, study.bins, 1)
     records.top[:], records.best[0] = np.inf, np.where(exact < 0, exact, exact - 1e-9)

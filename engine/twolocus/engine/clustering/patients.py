@@ -11,6 +11,7 @@ from twolocus.engine.clustering.model import KnownCovariate
 from twolocus.engine.clustering.request import PredictionRequest
 from twolocus.engine.data.calls import Hints, UnreadableCallError, is_no_call
 from twolocus.engine.data.codings import read_calls
+from twolocus.engine.data.columns import Column
 from twolocus.engine.data.dataset import Columns
 from twolocus.engine.data.labels import level_of
 from twolocus.engine.data.loading import LOCUS_ROLES
@@ -18,7 +19,6 @@ from twolocus.engine.data.loci import MOST_GENOTYPES, LocusEcho
 from twolocus.engine.data.pairing import paired
 from twolocus.engine.data.request import Locus, Recode
 from twolocus.engine.data.sources import DatasetSource, ListSource
-from twolocus.engine.data.table import Column
 from twolocus.engine.data.variable import Variable
 from twolocus.engine.errors import InputError
 from twolocus.engine.reports.presentation import Options

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from natsort import natsort_keygen
 
+from twolocus.engine.data.columns import SharedCoding
 from twolocus.engine.data.labels import NO_CALL, level_of
-from twolocus.engine.data.table import SharedCoding
 
 natural = natsort_keygen()
 

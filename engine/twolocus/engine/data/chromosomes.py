@@ -1,7 +1,5 @@
 """Which of a dataset's chromosomes are not autosomes, although numbers or accessions stand for their names."""
 
-import re
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,10 +8,13 @@ from functools import cache
 import numpy as np
 
 from twolocus.engine.arrays import Flags
+from twolocus.engine.data.blocks import MarkerBlock
+from twolocus.engine.data.columns import Codes, Column
+from twolocus.engine.data.joining import Joined
 from twolocus.engine.data.loci import code_locus
+from twolocus.engine.data.regions import bare_name
 from twolocus.engine.data.request import Locus, Species
 from twolocus.engine.data.sex import SEX_COLUMN, in_one_sex, read_sexes
-from twolocus.engine.data.table import Codes, Column
 from twolocus.engine.data.variable import Variable
 from twolocus.engine.errors import InputError
 
@@ -36,30 +37,52 @@ OF_ACCESSION = {
 MOST_MARKERS = 200
 
 
-def with_named_chromosomes(columns: list[Column], species: Species | None) -> list[Column]:
-    on = defaultdict(list)
-    for column in columns:
-        if column.chromosome:
-            on[bare_name(column.chromosome)].append(column)
+def with_named_chromosomes(joined: Joined, species: Species | None) -> Joined:
+    spellings = {column.chromosome for column in joined.columns}.union(
+        *(b.variants.chromosomes for b in joined.markers)
+    )
+    on = {bare_name(spelling) for spelling in spellings if spelling}
     names = {chromosome: OF_ACCESSION[chromosome] for chromosome in on if chromosome in OF_ACCESSION}
     numbers = sorted(int(chromosome) for chromosome in on if chromosome.isdecimal() and int(chromosome) <= 60)
-    if "X" in on and {"IX", "XI"} & on.keys():
+    if "X" in on and {"IX", "XI"} & on:
         names["X"] = "X (10)"
     elif species:
         names |= _numbered_from(AUTOSOMES.get(species))
     elif numbers and (23 <= numbers[-1] <= 26 or not {"X", "Z"} & {*on, *names.values()}):
-        sex = next((column for column in columns if SEX_COLUMN.fullmatch(column.name)), None)
-        names |= _judged(numbers, on, read_sexes(sex) if sex else None)
-    return [
-        replace(column, chromosome=names[bare])
-        if column.chromosome and (bare := bare_name(column.chromosome)) in names
-        else column
-        for column in columns
+        sex = next((column for column in joined.columns if SEX_COLUMN.fullmatch(column.name)), None)
+        calls = cache(
+            lambda number: Heterozygosity.of(
+                _some_on(joined, {s for s in spellings if s and bare_name(s) == str(number)})
+            )
+        )
+        names |= _judged(numbers, calls, read_sexes(sex) if sex else None)
+    if not (new := {each: names[bare_name(each)] for each in spellings if each and bare_name(each) in names}):
+        return joined
+
+    def renamed(block: MarkerBlock) -> MarkerBlock:
+        chromosomes = np.array([new.get(each, each) for each in block.variants.chromosomes], object)
+        return replace(block, variants=replace(block.variants, chromosomes=chromosomes))
+
+    columns = [replace(c, chromosome=new[c.chromosome]) if c.chromosome in new else c for c in joined.columns]
+    return replace(joined, columns=columns, markers=list(map(renamed, joined.markers)))
+
+
+def likely_name(chromosome: str, species: Species | None) -> str:
+    """From its number or accession alone, before any call is read."""
+    bare = bare_name(chromosome)
+    return OF_ACCESSION.get(bare) or _numbered_from(AUTOSOMES.get(species or "human")).get(bare, bare)
+
+
+def _some_on(joined: Joined, spellings: set[str]) -> list[Column]:
+    plain = [column for column in joined.columns if column.chromosome in spellings]
+    packed = [
+        (b, row)
+        for b in joined.markers
+        for row, each in enumerate(b.variants.chromosomes)
+        if each in spellings
     ]
-
-
-def bare_name(chromosome: str) -> str:
-    return re.sub(r"^(CHR(OM(OSOME)?)?)?[ ._]?0*(?=\w)|\.\d+$", "", chromosome.upper())
+    step = 1 + (len(plain) + len(packed)) // MOST_MARKERS
+    return plain[::step] + [block.column(row) for block, row in packed[::step]]
 
 
 def _numbered_from(autosomes: int | None) -> dict[str, str]:
@@ -80,8 +103,7 @@ class Heterozygosity:
     """The heterozygous calls, over those that the allele frequencies lead one to expect."""
 
     @classmethod
-    def of(cls, columns: list[Column]) -> "Heterozygosity":
-        markers = columns[:: 1 + len(columns) // MOST_MARKERS]
+    def of(cls, markers: list[Column]) -> "Heterozygosity":
         called = mixed = np.zeros(len(markers[0].codes))
         expected = 0.0
         for column in markers:
@@ -94,9 +116,10 @@ class Heterozygosity:
         return cls(len(markers), called > 0, mixed > 0.02 * called, mixed.sum() / max(expected, 1))
 
 
-def _judged(numbers: list[int], on: dict[str, list[Column]], sexes: Codes | None) -> dict[str, str]:
+def _judged(
+    numbers: list[int], calls: Callable[[int], Heterozygosity], sexes: Codes | None
+) -> dict[str, str]:
     """The map suggests a species, and the calls have the last word."""
-    calls = cache(lambda number: Heterozygosity.of(on[str(number)]))
     autosomes = _likely_autosomes(numbers, calls)
     suspects, names = _numbered_from(autosomes), {}
     for number in numbers[-len(AFTER_AUTOSOMES) :]:

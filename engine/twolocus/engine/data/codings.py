@@ -19,8 +19,9 @@ from twolocus.engine.data.calls import (
     natural,
     share,
 )
+from twolocus.engine.data.columns import Column, SharedCoding
 from twolocus.engine.data.labels import MISSING, comparable, level_of
-from twolocus.engine.data.table import Column, SharedCoding, Table
+from twolocus.engine.data.table import Table
 
 MONTH = "(jan|feb|m[aä]r|mrz|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*"
 DATE = re.compile(
@@ -239,6 +240,8 @@ def _groups(uses: Uses, hints: Hints) -> Calls:
 
 def with_shared_coding(table: Table) -> Table:
     """One marker may show too few labels to tell its coding, where the file's other markers do."""
+    if table.markers:
+        return table
     mapped = [column for column in table.columns if column.chromosome]
     markers = [
         column for column in mapped or table.columns if len(column.labels) < 12 and not column.genotypes

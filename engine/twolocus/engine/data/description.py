@@ -8,13 +8,15 @@ import pyarrow.compute as pc
 from natsort import natsorted
 
 from twolocus.engine.arrays import Flags, Floats
+from twolocus.engine.data.columns import Column
 from twolocus.engine.data.joining import ABSENT, Joined
 from twolocus.engine.data.labels import NO_CALL, as_texts, missing_labels, read_numbers
-from twolocus.engine.data.table import Column, Table
+from twolocus.engine.data.table import Table
 from twolocus.engine.schema import Position, ReplyModel, ResultNote
 
 MOST_LABELS = 100
 MOST_IDS = 1000
+COLUMNS_ON_PAGE = 1000
 
 
 class DatasetOverview(ReplyModel):
@@ -59,23 +61,30 @@ class ColumnDescription(ReplyModel):
     """Alleles 1 and 2, where the format fixes them."""
 
 
-class DatasetDetails(ReplyModel):
+class ColumnPage(ReplyModel):
+    columns: list[ColumnDescription]
+    """In the dataset's order, which has the markers of PLINK and VCF files last."""
+    next_cursor: str | None = None
+    """If there are more, the `cursor` for `GET /v1/datasets/{id}/columns`."""
+
+
+class DatasetDetails(ColumnPage):
     files: list[FileDescription]
     duplicate_count: int
     duplicate_ids: list[str]
     """Ids that stand more than once in one file; the first 1,000. Analyses take their rows as repeated measurements."""
     notes: list[ResultNote]
-    columns: list[ColumnDescription]
 
 
 class DatasetDescription(DatasetDetails, DatasetSummary):
     """A dataset, as it was understood."""
 
 
-def describe(tables: list[Table], joined: Joined) -> DatasetDetails:
+def describe(tables: list[Table], joined: Joined, first: ColumnPage) -> DatasetDetails:
     samples = joined.samples
     # Batches of the same columns count as one file.
-    groups = {(column.source, *column.further_sources): column for column in joined.columns}
+    columns = joined.columns + [column for block in joined.markers for column in block.of_each_source()]
+    groups = {(column.source, *column.further_sources): column for column in columns}
     everywhere = ~np.any([samples.absent_from(column) for column in groups.values()], axis=0)
     files = []
     for table, source, id_column in zip(tables, samples.sources, joined.id_columns, strict=True):
@@ -97,11 +106,11 @@ def describe(tables: list[Table], joined: Joined) -> DatasetDetails:
         duplicate_count=len(duplicates),
         duplicate_ids=duplicates[:MOST_IDS],
         notes=notes,
-        columns=[_describe_column(c, samples.sources[c.source].decimal_mark) for c in joined.columns],
+        **dict(first),
     )
 
 
-def _describe_column(column: Column, decimal_mark: str | None) -> ColumnDescription:
+def describe_column(column: Column, decimal_mark: str | None) -> ColumnDescription:
     read = _read_few_labels if len(column.labels) <= MOST_LABELS else read_labels
     missing, numbers = read(tuple(column.labels), decimal_mark)
     uses = np.bincount(column.codes, minlength=len(column.labels))

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from twolocus.engine.data.columns import Column
 from twolocus.engine.data.dataset import Dataset
 from twolocus.engine.data.request import UploadOptions
-from twolocus.engine.data.table import Column, Table
+from twolocus.engine.data.table import Table
 
 EXAMPLE_ID = "example"
 SAMPLES, MARKERS = 400, 6

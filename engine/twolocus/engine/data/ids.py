@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from twolocus.engine.arrays import Ints
+from twolocus.engine.data.columns import Column
 from twolocus.engine.data.labels import as_texts
-from twolocus.engine.data.table import Column, Table, examples, plain
+from twolocus.engine.data.table import Table, examples, plain
 from twolocus.engine.errors import InputError
 
 ID_NAMES = [
@@ -31,7 +32,7 @@ def id_columns_of(tables: list[Table], wanted: str | None) -> list[Column | None
 
 
 def have_same_columns(tables: list[Table]) -> bool:
-    return len({frozenset(plain(column.name) for column in table.columns) for table in tables}) == 1
+    return len({frozenset(map(plain, table.names)) for table in tables}) == 1
 
 
 def _shared_names(tables: list[Table]) -> set[str]:

@@ -1,10 +1,13 @@
 """Joining an upload's tables by sample id, never by position."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
 from twolocus.engine.arrays import Flags, Ints
+from twolocus.engine.data.blocks import MarkerBlock
+from twolocus.engine.data.columns import Column
 from twolocus.engine.data.ids import (
     BLANK,
     have_same_columns,
@@ -16,7 +19,7 @@ from twolocus.engine.data.ids import (
 )
 from twolocus.engine.data.merging import with_distinct_names
 from twolocus.engine.data.request import UploadOptions
-from twolocus.engine.data.table import Column, Table, examples, plain, require_size
+from twolocus.engine.data.table import Table, examples, plain, require_calls, require_size
 from twolocus.engine.errors import InputError
 from twolocus.engine.schema import ResultNote
 
@@ -84,6 +87,7 @@ class Repeats:
 class Joined:
     samples: Samples
     columns: list[Column]
+    markers: list[MarkerBlock]
     id_columns: list[str | None]
     notes: list[ResultNote]
 
@@ -108,16 +112,17 @@ def join(tables: list[Table], options: UploadOptions) -> Joined:
     count = len(duplicated)
     width = len({column.name for table in tables for column in table.columns})
     require_size("The joined dataset", count, width - len(FAMILY_NAMES))
+    markers = set[str]().union(*(block.variants.names for table in tables for block in table.markers))
+    require_calls("The joined dataset", count, len(markers))
 
     sources = []
     for table, position in zip(tables, positions, strict=True):
         rows = np.full(count, ABSENT)
         rows[position] = UNNUMBERED if table.rows is None else table.rows
         sources.append(SourceFile(table.file, rows, table.decimal_mark))
-    columns, notes = with_distinct_names(tables, positions, count)
-    return Joined(
-        Samples(sources, ids, duplicated), columns, [c.name if c else None for c in id_columns], notes
-    )
+    columns, blocks, notes = with_distinct_names(tables, positions, count)
+    named = [column.name if column else None for column in id_columns]
+    return Joined(Samples(sources, ids, duplicated), columns, blocks, named, notes)
 
 
 def _as_parts(tables: list[Table]) -> list[Table]:
@@ -169,15 +174,18 @@ def _match(tables: list[Table], ids: list[Column]) -> tuple[list[str], Flags, li
 
 def _require_connected(tables: list[Table], ids: list[Column], keys: list[Ints]) -> None:
     """Files belong together if they share samples, or are batches of the same columns."""
-    names = [
-        {plain(c.name) for c in t.columns} - FAMILY_NAMES - {plain(i.name)}
-        for t, i in zip(tables, ids, strict=True)
-    ]
+
+    @cache
+    def names(index: int) -> set[str]:
+        return set(map(plain, tables[index].names)) - FAMILY_NAMES - {plain(ids[index].name)}
+
+    def are_batches(one: int, other: int) -> bool:
+        return 2 * len(names(one) & names(other)) > min(len(names(one)), len(names(other)))
+
     reached, waiting = [0], set(range(1, len(tables)))
     for one in reached:
         for other in sorted(waiting):
-            are_batches = 2 * len(names[one] & names[other]) > min(len(names[one]), len(names[other]))
-            if are_batches or np.isin(keys[other][keys[other] != BLANK], keys[one]).any():
+            if np.isin(keys[other][keys[other] != BLANK], keys[one]).any() or are_batches(one, other):
                 reached.append(other)
                 waiting.remove(other)
     if waiting:

@@ -1,6 +1,6 @@
 """How samples are related, as a dataset's markers show it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import TypeVar
@@ -13,21 +13,20 @@ from scipy.sparse.linalg import svds
 
 from twolocus.engine import limits
 from twolocus.engine.arrays import Flags, Ints
+from twolocus.engine.bitsets import UNCALLED, call_counts, unpack_calls
+from twolocus.engine.data.blocks import MarkerBlock, Packer, Variant
 from twolocus.engine.data.dataset import Columns
-from twolocus.engine.data.loci import LocusEcho, code_locus, map_place
+from twolocus.engine.data.loci import LocusEcho, code_locus, map_place, map_places
 from twolocus.engine.data.request import Locus, WithRelatives
 from twolocus.engine.data.sex import named_linkage
 from twolocus.engine.data.sources import DatasetSource
-from twolocus.engine.data.table import Column
+from twolocus.engine.data.spread import FEWEST_MARKERS, MOST_MARKERS, are_common, markers_wanted
 from twolocus.engine.data.variable import Variable
 from twolocus.engine.errors import InputError
 from twolocus.engine.mixed import Blocks, Likeness, Relatedness, likeness_of_groups, members_by_size
 from twolocus.engine.stages import LONGEST_LOADING_SECONDS, require_time
 
-FEWEST_MARKERS, MOST_MARKERS = 400, 3000
-MOST_CALLS = 100_000_000
 MOST_TRIED, MOST_LABELS = 20, 20
-RAREST_ALLELE, LEAST_CALLED = 0.05, 0.8
 
 NEGLIGIBLE_KINSHIP = 0.02
 """A sample's squared relationships with the others add up to about the most by which they can inflate a χ²."""
@@ -47,11 +46,17 @@ Scores = NDArray[np.float32]
 """Markers by samples: standardised allele counts, and 0 where there is no call."""
 
 
-def reading_seconds(columns: int, samples: int) -> float:
+def reading_seconds(dataset: Columns) -> float:
     """Of `marker_scores` and `likenesses`, unless clans have to be found."""
-    if columns < FEWEST_MARKERS:
+    if dataset.column_count < FEWEST_MARKERS:
         return 0.0
-    return columns * (2e-5 + 5e-9 * samples) + 2e-10 * min(samples, LARGEST_BLOCK) ** 3
+    samples, read = (
+        len(dataset.samples.duplicated),
+        len(dataset.plain_names) + MOST_MARKERS * bool(dataset.blocks),
+    )
+    return (
+        min(read, dataset.column_count) * (2e-5 + 5e-9 * samples) + 2e-10 * min(samples, LARGEST_BLOCK) ** 3
+    )
 
 
 def kinship_bytes(samples: int) -> int:
@@ -65,7 +70,7 @@ def deferred_for_kinship(
     if not (dataset and request.kinship):
         return 0
     samples = len(dataset.samples.duplicated)
-    if reading_seconds(len(dataset.names), samples) <= LONGEST_LOADING_SECONDS:
+    if reading_seconds(dataset) <= LONGEST_LOADING_SECONDS:
         return 0
     prepare(request.model_copy(update={"kinship": False}), dataset)
     return kinship_bytes(samples)
@@ -77,52 +82,72 @@ def marker_scores(source: DatasetSource, used: Flags, tested: Sequence[LocusEcho
     A marker that is linked to a tested locus would take up that locus's own effect. So their chromosomes are
     left out or, if that leaves too few, only the markers near them.
     """
-    if len(source.names) < FEWEST_MARKERS:
+    dataset = source.dataset
+    if dataset.column_count < FEWEST_MARKERS:
         return None
-    wanted = max(min(MOST_MARKERS, MOST_CALLS // int(used.sum())), 2 * FEWEST_MARKERS)
-    scores, apart = np.empty((wanted, used.sum()), np.float32), list[bool]()
-    rows, chromosomes = np.flatnonzero(used), {locus.chromosome for locus in tested} - {None}
-    for column, calls in _markers(source, rows, wanted):
-        linked = [locus for locus in tested if locus.chromosome == column.chromosome]
-        if any(
-            locus.name == column.name or abs(map_place(locus) - map_place(column)) <= 1 for locus in linked
-        ):
-            continue
-        counts = np.bincount(calls + 1, minlength=4)[1:]
-        centred = np.arange(3) - counts @ np.arange(3) / counts.sum()
-        of_calls = np.append(centred / np.sqrt(counts @ centred**2 / len(calls)), 0)
-        of_calls.astype(np.float32).take(calls, out=scores[len(apart)], mode="wrap")
-        apart.append(column.chromosome not in chromosomes)
-    if sum(apart) >= FEWEST_MARKERS:
-        return scores[: len(apart)][apart]
-    return scores[: len(apart)] if len(apart) >= FEWEST_MARKERS else None
+    if (
+        dataset.column_count - len(dataset.plain_names) >= FEWEST_MARKERS
+        and dataset.spread_markers is not None
+    ):
+        blocks = [source.as_seen(dataset.spread_markers)]
+    else:
+        blocks = _markers_among_columns(source, used)
+    if sum(map(len, blocks)) < FEWEST_MARKERS:
+        return None
+    block = MarkerBlock.joined(blocks)
+    counts, variants, apart = call_counts(block.calls, used), block.variants, np.ones(len(block), np.bool_)
+    kept, places = are_common(counts), map_places(variants)
+    for locus in tested:
+        linked = np.equal(variants.chromosomes, np.array(locus.chromosome, object))
+        kept &= ~(linked & ((variants.names == locus.name) | (abs(map_place(locus) - places) <= 1)))
+        apart &= ~linked | (locus.chromosome is None)
+    if (kept & apart).sum() >= FEWEST_MARKERS:
+        kept &= apart
+    return (
+        _standardised(block.take(kept).of_samples(np.flatnonzero(used)), counts[kept])
+        if kept.sum() >= FEWEST_MARKERS
+        else None
+    )
 
 
-def _markers(source: DatasetSource, rows: Ints, wanted: int) -> Iterator[tuple[Column, NDArray[np.int8]]]:
-    """The first common marker in each of so many stretches of the dataset. In a cross, all are equally related."""
+def _standardised(block: MarkerBlock, counts: Ints) -> Scores:
+    called = counts[:, :UNCALLED]
+    centred = np.arange(3) - (called @ np.arange(3) / called.sum(axis=1))[:, None]
+    of_calls = np.zeros(counts.shape, np.float32)
+    of_calls[:, :UNCALLED] = centred / np.sqrt(
+        (called * centred**2).sum(axis=1, keepdims=True) / block.samples
+    )
+    scores = np.empty((len(block), block.samples), np.float32)
+    for values, copies, own in zip(of_calls, unpack_calls(block.calls, block.samples), scores, strict=True):
+        values.take(copies, out=own, mode="wrap")
+    return scores
+
+
+def _markers_among_columns(source: DatasetSource, used: Flags) -> list[MarkerBlock]:
+    """The first common marker in each of some stretches of the dataset. In a cross, all are equally related."""
     meanings: dict[object, NDArray[np.int8] | None] = {}
-    edges = np.linspace(0, len(source.names), min(wanted, len(source.names)) + 1).round().astype(np.int64)
+    names, packer = source.dataset.names, Packer(len(used))
+    edges = (
+        np.linspace(0, len(names), min(markers_wanted(int(used.sum())), len(names)) + 1)
+        .round()
+        .astype(np.int64)
+    )
     for stretch in pairwise(edges.tolist()):
         for position in range(*stretch)[:MOST_TRIED]:
-            variable = source.variable("markers", source.names[position], "")
+            variable = source.variable("markers", names[position], "")
             if (column := variable.column).biparental:
-                return
+                return packer.blocks()
             if named_linkage(column) or len(column.labels) > MOST_LABELS:
                 continue
             # Thousands of markers share a handful of spellings.
             if (spelling := (*column.labels, column.genotypes, column.coding)) not in meanings:
                 meanings[spelling] = _copies_of_labels(variable)
-            if (of_labels := meanings[spelling]) is not None and _is_common(
-                copies := of_labels.take(column.codes[rows])
-            ):
-                yield column, copies
-                break
-
-
-def _is_common(calls: NDArray[np.int8]) -> bool:
-    _, *counts = np.bincount(calls + 1, minlength=4).tolist()
-    called, rarer = sum(counts), min(counts[0], counts[2]) + counts[1] / 2
-    return called >= LEAST_CALLED * len(calls) and rarer >= RAREST_ALLELE * called and max(counts) < called
+            if (of_labels := meanings[spelling]) is not None:
+                copies = of_labels.take(column.codes) & UNCALLED
+                if are_common(np.bincount(copies[used], minlength=4)[None]):
+                    packer.add(Variant.of(column), copies)
+                    break
+    return packer.blocks()
 
 
 def _copies_of_labels(variable: Variable) -> NDArray[np.int8] | None:

@@ -126,7 +126,7 @@ class Loader:
         """That of all the markers on the map, if there are any."""
         if not isinstance(source := self.source, DatasetSource):
             return None
-        every = (source.variable("markers", name, "/markers") for name in source.names)
+        every = (source.variable("markers", name, "/markers") for name in source.every_column())
         markers = [each.recoded(self.recodes) for each in every if is_mapped(each.column)]
         if not markers or not self.is_cross(markers[0].column.biparental):
             return None
@@ -312,4 +312,4 @@ class Loader:
 
 
 def _is_position(text: str | None, source: DatasetSource) -> bool:
-    return bool(text and text not in source.names and POSITION.fullmatch(text))
+    return bool(text and POSITION.fullmatch(text) and source.dataset.exact_position(text) is None)

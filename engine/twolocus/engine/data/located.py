@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from twolocus.engine.arrays import Flags, Ints
-from twolocus.engine.data.chromosomes import bare_name
 from twolocus.engine.data.crosses.meiosis import Chromosome, Masks, place_name
 from twolocus.engine.data.crosses.partial_calls import masks_of
 from twolocus.engine.data.crosses.reading import Cross
 from twolocus.engine.data.loci import CodedLocus
+from twolocus.engine.data.regions import bare_name
 from twolocus.engine.data.request import Coding, Locus
 from twolocus.engine.data.sex import SexGroups
 from twolocus.engine.data.table import examples

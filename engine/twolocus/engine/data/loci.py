@@ -10,10 +10,12 @@ from typing import Literal
 
 import numpy as np
 
-from twolocus.engine.arrays import Flags, Ints
+from twolocus.engine.arrays import Flags, Floats, Ints
 from twolocus.engine.data.alleles import split_alleles
+from twolocus.engine.data.blocks import Variant, Variants
 from twolocus.engine.data.calls import Calls, Hints, UnreadableCallError, Uses, is_no_call, natural
 from twolocus.engine.data.codings import NUMBER, read_calls
+from twolocus.engine.data.columns import Codes, Column
 from twolocus.engine.data.labels import comparable
 from twolocus.engine.data.request import Coding, Locus
 from twolocus.engine.data.sex import (
@@ -24,7 +26,7 @@ from twolocus.engine.data.sex import (
     is_x,
     named_linkage,
 )
-from twolocus.engine.data.table import Codes, Column, examples
+from twolocus.engine.data.table import examples
 from twolocus.engine.data.variable import Variable
 from twolocus.engine.errors import InputError
 from twolocus.engine.schema import Position, ReplyModel
@@ -67,6 +69,22 @@ def map_place(marker: LocusEcho | Column) -> float:
     if marker.position is not None:
         return marker.position / NEAR_BASE_PAIRS
     return math.nan if marker.centimorgans is None else marker.centimorgans / NEAR_CENTIMORGANS
+
+
+def map_places(variants: Variants) -> Floats:
+    return np.where(
+        np.isnan(variants.positions),
+        variants.centimorgans / NEAR_CENTIMORGANS,
+        variants.positions / NEAR_BASE_PAIRS,
+    )
+
+
+def echo_of(variant: Variant) -> LocusEcho:
+    """Of a packed marker that is read as its file has it."""
+    column = variant.column(np.empty(0, np.uint8))
+    return LocusEcho(
+        **variant._asdict(), genotypes=column.labels[:3], alleles=list(column.alleles or ()), merges=[]
+    )
 
 
 @dataclass(frozen=True)

@@ -1,58 +1,103 @@
 """Columns with one name: merged if they agree, and otherwise renamed so that none is picked unawares."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
 from twolocus.engine.arrays import Ints
+from twolocus.engine.data.blocks import MarkerBlock, Packer
 from twolocus.engine.data.codings import HARD_CALL_DISTANCE
+from twolocus.engine.data.columns import Column
 from twolocus.engine.data.labels import read_numbers, unmistakable
-from twolocus.engine.data.table import Column, Table, examples
+from twolocus.engine.data.table import Table, examples
 from twolocus.engine.errors import InputError
 from twolocus.engine.schema import ResultNote
 
 
 def with_distinct_names(
     tables: list[Table], positions: list[Ints], count: int
-) -> tuple[list[Column], list[ResultNote]]:
-    """Every table's columns, for all `count` samples. `positions` are the samples of each table's rows."""
-    by_name = defaultdict(list)
+) -> tuple[list[Column], list[MarkerBlock], list[ResultNote]]:
+    """Every table's columns and markers, for all `count` samples. `positions` are the samples of each table's rows."""
+    merger, plain = _Merger(tables, positions, count), defaultdict[str, list[Column]](list)
     for index, table in enumerate(tables):
         for column in table.columns:
-            by_name[column.name].append(replace(column, source=index))
-    rows: list[Ints | None] = []
-    for position in positions:
-        rows.append(of_table := np.full(count, -1))
-        of_table[position] = np.arange(len(position))
-        rows[-1] = None if np.array_equal(of_table, np.arange(count)) else of_table
-
-    def placed(column: Column) -> Column:
-        return column if (of_table := rows[column.source]) is None else column.at(of_table)
-
-    distinct, renamed, unoriented = [], [], list[str]()
-    for name, namesakes in by_name.items():
-        marks = {tables[column.source].decimal_mark for column in namesakes}
-        if len(marks) > 1 and "." in marks and any("," in label for c in namesakes for label in c.labels):
-            namesakes = [_with_points(column, tables[column.source]) for column in namesakes]
-        if len(namesakes) == 1:
-            distinct.append(placed(namesakes[0]))
-        elif (alike := _alike(namesakes, unoriented)) and (merged := _merged(alike, positions, count)):
-            distinct.append(merged)
-        else:
-            distinct += [replace(placed(c), name=f"{name} ({n})") for n, c in enumerate(namesakes, 1)]
-            renamed += [f"{c.name} in {tables[c.source].file}" for c in distinct[-len(namesakes) :]]
-    notes = [
-        ResultNote(
-            "renamed_columns", f"Different columns have one name, and are now {examples(renamed, 20)}."
+            plain[column.name].append(replace(column, source=index))
+    blocks = [
+        (
+            index,
+            replace(
+                block, variants=replace(block.variants, sources=np.array([str(index)] * len(block), object))
+            ),
         )
-    ] * bool(renamed)
-    unknown = (
-        f"A file does not say which allele all its samples have at {examples(unoriented)}, so their calls there are "
-        "missing. Export it with PLINK's include-alt, or as a .bed file."
-    )
-    return distinct, notes + [ResultNote("unknown_allele", unknown)] * bool(unoriented)
+        for index, table in enumerate(tables)
+        for block in table.markers
+    ]
+    uses = Counter(chain(plain, *(block.variants.names for _, block in blocks)))
+    shared = defaultdict[str, list[tuple[MarkerBlock, int]]](list)
+    for _, block in blocks:
+        for row, name in enumerate(block.variants.names):
+            if uses[name] > 1:
+                shared[name].append((block, row))
+
+    def unpacked(name: str) -> list[Column]:
+        return [block.column(row) for block, row in shared.pop(name, ())]
+
+    columns = [
+        column
+        for name, namesakes in plain.items()
+        for column in merger.distinct(sorted(namesakes + unpacked(name), key=lambda each: each.source))
+    ]
+    markers = []
+    for index, block in blocks:
+        alone, packer, rows = np.array([uses[name] == 1 for name in block.variants.names]), Packer(count), []
+        if alone.all():
+            markers.append(block.of_samples(merger.rows[index]))
+            continue
+        for row in np.flatnonzero(~alone).tolist():
+            for column in merger.distinct(unpacked(block.variants.names[row])):
+                packer.add_column(column)
+                rows.append(row)
+        whole = MarkerBlock.joined([block.take(alone).of_samples(merger.rows[index]), *packer.blocks()])
+        markers.append(whole.take(np.argsort(np.append(np.flatnonzero(alone), rows), kind="stable")))
+    return columns, list(filter(len, markers)), merger.notes()
+
+
+class _Merger:
+    def __init__(self, tables: list[Table], positions: list[Ints], count: int) -> None:
+        self._tables, self._positions, self._count = tables, positions, count
+        self._renamed, self._unoriented = list[str](), list[str]()
+        self.rows = [np.full(count, -1) for _ in positions]
+        for rows, position in zip(self.rows, positions, strict=True):
+            rows[position] = np.arange(len(position))
+        self._in_place = [np.array_equal(rows, np.arange(count)) for rows in self.rows]
+
+    def distinct(self, namesakes: list[Column]) -> list[Column]:
+        if len(namesakes) <= 1:
+            return list(map(self._placed, namesakes))
+        marks = {self._tables[column.source].decimal_mark for column in namesakes}
+        if len(marks) > 1 and "." in marks and any("," in label for c in namesakes for label in c.labels):
+            namesakes = [_with_points(column, self._tables[column.source]) for column in namesakes]
+        alike = _alike(namesakes, self._unoriented)
+        if alike and (merged := _merged(alike, self._positions, self._count)):
+            return [merged]
+        apart = [replace(self._placed(c), name=f"{c.name} ({n})") for n, c in enumerate(namesakes, 1)]
+        self._renamed += [f"{column.name} in {self._tables[column.source].file}" for column in apart]
+        return apart
+
+    def notes(self) -> list[ResultNote]:
+        renamed = f"Different columns have one name, and are now {examples(self._renamed, 20)}."
+        unknown = (
+            f"A file does not say which allele all its samples have at {examples(self._unoriented)}, so their calls "
+            "there are missing. Export it with PLINK's include-alt, or as a .bed file."
+        )
+        notes = [ResultNote("renamed_columns", renamed)] * bool(self._renamed)
+        return notes + [ResultNote("unknown_allele", unknown)] * bool(self._unoriented)
+
+    def _placed(self, column: Column) -> Column:
+        return column if self._in_place[column.source] else column.at(self.rows[column.source])
 
 
 def _alike(namesakes: list[Column], unoriented: list[str]) -> list[Column] | None:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from twolocus.engine.data.columns import Column
 from twolocus.engine.data.labels import missing_labels
-from twolocus.engine.data.table import Column
 
 
 def paired(name: str, first: Column, second: Column) -> Column:

@@ -1,10 +1,13 @@
 """How a request gives its data. Analyses build on these."""
 
+import re
+from functools import partial
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from twolocus.engine import limits
+from twolocus.engine.data.regions import Region
 from twolocus.engine.schema import Count, JobRequest, Label, Probability, Replicates, RequestModel
 
 ONE_SOURCE = "Give exactly one of cells, samples and dataset_id."
@@ -210,6 +213,14 @@ def _lower_case(given: object) -> object:
     return given.lower() if isinstance(given, str) else given
 
 
+def _listed(pattern: str, given: object) -> object:
+    """A form gives one text for a list, with commas or spaces between its entries."""
+    texts = [given] if isinstance(given, str) else given
+    if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
+        return given
+    return [found for text in texts for found in re.findall(pattern, text)]
+
+
 class UploadOptions(RequestModel):
     name: Label | None = None
     """Your own name for the dataset."""
@@ -238,3 +249,11 @@ class UploadOptions(RequestModel):
     """Keep the calls of a VCF that fail FILTER or FT, or that have no reads."""
     skip_hidden_rows: bool = False
     """Leave out the rows that a workbook hides or filters out."""
+    markers: Annotated[list[Label] | None, BeforeValidator(partial(_listed, r"[^\s,]+"))] = Field(
+        None, max_length=limits.MARKERS, fail_fast=True
+    )
+    """Keep only these markers, and those in `regions`."""
+    regions: Annotated[
+        list[Region] | None, BeforeValidator(partial(_listed, r"(?:[^\s,]|(?<=\d),(?=\d{3}(?![\w:])))+"))
+    ] = Field(None, max_length=limits.REGIONS)
+    """Keep only the markers in these, such as `6` or `6:25000000-34000000`, and those in `markers`."""

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from twolocus.engine.arrays import Flags, Ints
+from twolocus.engine.arrays import Flags, Ints, Texts
+from twolocus.engine.data.columns import Codes, Column
 from twolocus.engine.data.labels import level_of, missing_labels
-from twolocus.engine.data.table import Codes, Column
 from twolocus.engine.errors import InputError
 
 SEX_COLUMN = re.compile(r"(.*[\W_])?(sex|gender)([\W_](code|\(1\)))?|(is[\W_]?)?(fe)?male", re.IGNORECASE)
@@ -109,6 +109,13 @@ def named_linkage(column: Column) -> str | None:
     return f"lies on chromosome {column.chromosome}" if NOT_AUTOSOMAL.fullmatch(column.chromosome) else None
 
 
+def not_autosomal(chromosomes: Texts) -> Flags:
+    named = {each for each in set(chromosomes) if each and NOT_AUTOSOMAL.fullmatch(each)}
+    return np.array(
+        [each in named for each in chromosomes] if named else np.zeros(len(chromosomes)), np.bool_
+    )
+
+
 def read_sexes(column: Column) -> Codes | None:
     """0 and 1 for the two commonest sexes, in no set order, and -1 for the rest."""
     initials = np.where(missing_labels(column.labels), "", [label[:1].lower() for label in column.labels])
@@ -125,6 +132,16 @@ def is_hemizygous(copies: Ints, sexes: Codes) -> bool:
     counts = _by_sex(copies, sexes)
     sex = _never_heterozygous(counts[:, 1], counts.sum(axis=1))
     return sex is not None and bool(counts[sex, ::2].all())
+
+
+def may_be_hemizygous(one: Ints, other: Ints) -> Flags:
+    """For many markers at once, from each sex's counts of genotypes. It holds wherever `is_hemizygous` does."""
+    rates = [counts[:, 1] / counts[:, :3].sum(axis=1).clip(1) for counts in (one, other)]
+    first, second = (
+        (counts[:, 0] > 0) & (counts[:, 2] > 0) & (own <= 1.01 * ERROR_RATIO * theirs) & (theirs > 0)
+        for counts, own, theirs in ((one, *rates), (other, *rates[::-1]))
+    )
+    return np.asarray(first | second)
 
 
 def false_heterozygotes(copies: Ints, sexes: Codes) -> Flags:

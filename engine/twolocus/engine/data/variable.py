@@ -10,9 +10,10 @@ from itertools import filterfalse
 import numpy as np
 
 from twolocus.engine.arrays import Flags, Floats, Ints
+from twolocus.engine.data.columns import Column
 from twolocus.engine.data.labels import comparable, missing_labels, read_numbers
 from twolocus.engine.data.request import Recode
-from twolocus.engine.data.table import Column, examples
+from twolocus.engine.data.table import examples
 from twolocus.engine.errors import InputError
 
 MOST_LISTED = 50

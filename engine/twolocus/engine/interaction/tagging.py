@@ -22,10 +22,15 @@ MISPLACED_CORRELATION = 0.5
 
 
 def places_of(markers: Sequence[LocusEcho]) -> Floats:
+    return places_on([marker.chromosome for marker in markers], np.array(list(map(map_place, markers))))
+
+
+def places_on(chromosomes: Sequence[str | None], along: Floats) -> Floats:
     """A row for each: a number for its chromosome, and its place on that. NaN stands for what is not known."""
-    names = dict.fromkeys(marker.chromosome for marker in markers if marker.chromosome not in UNPLACED)
-    numbers: dict[str | None, float] = {name: number for number, name in enumerate(names)}
-    return np.array([(numbers.get(marker.chromosome, np.nan), map_place(marker)) for marker in markers])
+    numbers = {
+        name: np.nan if name in UNPLACED else number for number, name in enumerate(dict.fromkeys(chromosomes))
+    }
+    return np.column_stack([list(map(numbers.__getitem__, chromosomes)), along])
 
 
 @inner

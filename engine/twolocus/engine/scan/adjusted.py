@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from twolocus.engine.arrays import Floats
+from twolocus.engine.arrays import Floats, Words
 from twolocus.engine.cholesky import factor, rank, solve
 from twolocus.engine.compiled import inner
-from twolocus.engine.scan.bits import Words, list_shared
+from twolocus.engine.scan.bits import list_shared
 from twolocus.engine.scan.equations import RANK_TOLERANCE, ComparedModels, assemble, newton_step
 from twolocus.engine.scan.linked import Linkage
 from twolocus.engine.scan.logistic import (

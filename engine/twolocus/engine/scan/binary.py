@@ -2,9 +2,10 @@
 
 import math
 
-from twolocus.engine.arrays import Floats
+from twolocus.engine.arrays import Floats, Words
+from twolocus.engine.bitsets import pack_flags
 from twolocus.engine.compiled import inner
-from twolocus.engine.scan.bits import Words, pack_flags, popcount
+from twolocus.engine.scan.bits import popcount
 from twolocus.engine.scan.equations import ComparedModels
 from twolocus.engine.scan.linked import Linkage
 from twolocus.engine.scan.logistic import (

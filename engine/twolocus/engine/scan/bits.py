@@ -1,63 +1,16 @@
-"""Genotypes as sets of samples, one bit a sample, and the instructions that work on them."""
+"""The instructions that work on sets of samples."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
 from numba import extending, types
-from numpy.typing import NDArray
 
-from twolocus.engine.arrays import Flags, Floats, Ints
+from twolocus.engine.arrays import Ints, Words
 from twolocus.engine.compiled import inner
-
-Words = NDArray[np.uint64]
-MarkerCalls = NDArray[np.integer[Any]]
-
-UNCALLED = 3
-"""A marker has four planes: the samples with 0, 1 and 2 copies of allele 2, and those without a call."""
-
-WORD_GROUP = 4
-"""A plane is padded to a multiple of this many words, which the counting loop takes at once."""
 
 OVERRUN = 8
 """A list of samples needs this much room past its end."""
-
-
-def pack_flags(flags: Flags) -> Words:
-    """Along the last axis."""
-    octets = np.packbits(flags, axis=-1, bitorder="little")
-    padded = np.zeros((*octets.shape[:-1], octets.shape[-1] + -octets.shape[-1] % (8 * WORD_GROUP)), np.uint8)
-    padded[..., : octets.shape[-1]] = octets
-    return padded.view("<u8")
-
-
-def pack_markers(markers: Sequence[MarkerCalls] | MarkerCalls) -> Words:
-    """Markers by planes by words. A negative call is a missing one."""
-    planes = np.empty((len(markers), 4, len(pack_flags(markers[0] < 0))), np.uint64)
-    step = max(2**20 // len(markers[0]), 1)
-    for start in range(0, len(markers), step):
-        calls = np.array(markers[start : start + step])
-        planes[start : start + step] = pack_flags(
-            np.stack([calls == 0, calls == 1, calls == 2, calls < 0], axis=1)
-        )
-    return planes
-
-
-def unpack_planes(planes: Words, size: int) -> Flags:
-    octets = np.ascontiguousarray(planes).view(np.uint8)
-    return np.unpackbits(octets, axis=-1, count=size, bitorder="little").view(np.bool_)
-
-
-def allele_counts(planes: Words, size: int) -> Floats:
-    """Markers by samples, less each marker's mean, and 0 where there is no call."""
-    members, counts = unpack_planes(planes, size), set_sizes(planes)[:, :UNCALLED]
-    means = counts @ np.arange(3) / counts.sum(axis=1).clip(1)
-    copies = members[:, 1].view(np.uint8) + 2 * members[:, 2].view(np.uint8)
-    return np.where(members[:, UNCALLED], 0.0, copies - means[:, None])
-
-
-def set_sizes(words: Words) -> Ints:
-    return np.asarray(np.bitwise_count(words).sum(axis=-1, dtype=np.int64))
 
 
 def _popcount(_context: Any, _word: Any) -> Any:

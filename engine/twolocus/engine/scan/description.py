@@ -2,26 +2,29 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from twolocus.engine.arrays import Floats, Ints
+from twolocus.engine.bitsets import UNCALLED, pack_flags, set_sizes
 from twolocus.engine.data.labels import comparable
 from twolocus.engine.data.loci import LocusEcho
 from twolocus.engine.data.table import examples
 from twolocus.engine.interaction.description import association
 from twolocus.engine.reports.phrases import counted
-from twolocus.engine.resampling import Tally, fewest_replicates
-from twolocus.engine.scan.bits import UNCALLED, pack_flags, set_sizes
+from twolocus.engine.resampling import fewest_replicates
+from twolocus.engine.scan.family_wise import FamilyWise
 from twolocus.engine.scan.loading import Reading
-from twolocus.engine.scan.markers import SkippedMarker
 from twolocus.engine.scan.null import Null
 from twolocus.engine.scan.packed import PackedScan
+from twolocus.engine.scan.panel import ScannedLoci, SkippedMarker
 from twolocus.engine.scan.passes import Findings
 from twolocus.engine.scan.records import DF, EARLIER, LATER, RESIDUAL_DF, SCORE, STATISTIC
 from twolocus.engine.scan.request import PairScanRequest
 from twolocus.engine.scan.result import GridCell, MarkerBin, PairScanResult, ScannedPair, ScanThreshold
+from twolocus.engine.scan.signals import gather, peak_of
 from twolocus.engine.scan.tails import chi_square_score, f_score
 from twolocus.engine.schema import ResultNote
 
@@ -31,34 +34,71 @@ LINKED = 1e-4
 Record = Sequence[float] | Mapping[int, float]
 
 
-def describe(
-    scan: PackedScan, reading: Reading, findings: Findings, null: Null, scores: Floats | None
-) -> PairScanResult:
-    """`scores` holds each replicate's best. The pairs have no verdicts yet, and the statistics that were scanned."""
-    request, top = scan.request, findings.top
-    places, index_of = (
-        top[:, [EARLIER, LATER]].astype(int),
-        {place: i for i, place in enumerate(scan.places.tolist())},
+@dataclass(frozen=True)
+class Draft:
+    """A result whose `pairs` go on past the best, with those that lead a peak. None has its verdict yet."""
+
+    result: PairScanResult
+    markers: Ints
+    """Each pair's, by their order in the scan."""
+
+    def finished(self, examined: list[ScannedPair], top: int) -> PairScanResult:
+        verdicts = {pair.peak: pair.verdict for pair in reversed(examined)}
+        peaks = [
+            peak.model_copy(update={"verdict": verdicts.get(number)})
+            for number, peak in enumerate(self.result.peaks or [], 1)
+        ]
+        return self.result.model_copy(update={"pairs": examined[:top], "peaks": peaks})
+
+
+def _candidates(findings: Findings, family: FamilyWise | None, alpha: float, pair_count: int) -> Floats:
+    """The best pairs, and then the significant leaders of the heat map, which one wide signal may have crowded out."""
+    least = family.threshold(alpha) if family else math.log(pair_count / alpha)
+    listed = set(map(tuple, findings.top[:, [EARLIER, LATER]].tolist()))
+    leaders = findings.leaders[findings.leaders[:, SCORE] > least]
+    return np.vstack(
+        [findings.top, leaders[[tuple(each) not in listed for each in leaders[:, [EARLIER, LATER]].tolist()]]]
     )
+
+
+def describe(
+    scan: PackedScan, reading: Reading, findings: Findings, null: Null, family: FamilyWise | None
+) -> Draft:
+    """The pairs have the statistics that were scanned."""
+    request, listed = scan.request, len(findings.top)
+    records = _candidates(findings, family, request.alpha, scan.pairs.pair_count)
+    places = records[:, [EARLIER, LATER]].astype(np.int64)
+    by_place = np.argsort(scan.places)
+    markers = by_place[np.searchsorted(scan.places, places, sorter=by_place)]
+    distinct, own = np.unique(markers, return_inverse=True)
+    part = scan.among(distinct)
+    gathered = gather(part, own)
+    peak_numbers = {rank: number for number, (ranks, _) in enumerate(gathered, 1) for rank in ranks.tolist()}
+    shown = sorted({*range(listed), *(int(ranks[0]) for ranks, _ in gathered)})
     follow_ups = FollowUps(request, scan.pairs.pair_count - findings.untestable)
-    cases, pairs, tables = pack_flags(scan.trait > 0), [], []
-    for row, (a, b) in zip(top.tolist(), places.tolist(), strict=True):
-        cells = scan.planes[index_of[a], :UNCALLED, None] & scan.planes[index_of[b], :UNCALLED]
-        tables.append(totals := set_sizes(cells))
+    cases, pairs, tables = pack_flags(scan.trait > 0), {}, []
+    for rank in shown:
+        (a, b), (one, other) = places[rank].tolist(), part.planes[own[rank], :UNCALLED]
+        tables.append(totals := set_sizes(cells := one[:, None] & other))
         controls = (
             totals - set_sizes(cells & cases) if scan.binary and request.design == "case_control" else None
         )
-        pair = scanned_pair(follow_ups, reading.loci[a], reading.loci[b], row, totals, controls, scores)
-        pairs.append(pair.model_copy(update={"within": reading.sexes[a] or reading.sexes[b]}))
-    leading = [index for index, pair in enumerate(pairs) if pair.significant] or range(len(pairs))[:1]
+        pair = scanned_pair(
+            follow_ups, reading.loci[a], reading.loci[b], records[rank].tolist(), totals, controls, family
+        )
+        pair.within, pair.peak = reading.sexes.get(a) or reading.sexes.get(b), peak_numbers.get(rank)
+        pairs[rank] = pair
+    leading = [index for index, pair in enumerate(pairs.values()) if pair.significant] or range(len(pairs))[
+        :1
+    ]
     if relatives := reading.account.relatives:
         shared = null.whitening.correlation.shared_variance(len(scan.trait)) if null.whitening else 0.0
         relatives = relatives.model_copy(update={"shared_variance": shared})
 
     def names(markers: list[int]) -> list[str]:
-        return [reading.loci[place].name for place in scan.places[markers]]
+        return [reading.loci[place].name for place in scan.places[markers].tolist()]
 
-    return PairScanResult(
+    result = PairScanResult(
         **dict(reading.account) | {"relatives": relatives},
         trait_name=reading.trait_name,
         trait_type="binary" if scan.binary else "quantitative",
@@ -67,21 +107,30 @@ def describe(
         marker_count=len(scan.places),
         pair_count=scan.pairs.pair_count,
         untestable_pair_count=findings.untestable,
-        pairs=pairs,
+        pairs=list(pairs.values()),
+        peaks=[
+            peak_of(pairs[ranks[0]], part.places[sides], reading.loci, request.test)
+            for ranks, sides in gathered
+        ],
         replicates=request.replicates,
-        thresholds=[] if scores is None else thresholds_of(scores, request.alpha),
+        resampling=family and family.method,
+        thresholds=thresholds_of(family, request.alpha),
         main_effect_markers=names(null.loci),
         modified_markers=names(null.modified) or None,
         variance_markers=names(null.variance_loci) or None,
-        loci=[reading.loci[place] for place in np.unique(places)],
+        loci=[reading.loci[place] for place in np.unique(places[shown]).tolist()],
         skipped_markers=reading.skipped,
+        skipped_counts=reading.skipped_counts,
         bins=bins_from(np.bincount(scan.bins).tolist(), reading.loci),
         grid=[
-            GridCell(bin_a=a, bin_b=b, **p_values_of(findings.grid[a, b]))
-            for a, b in np.argwhere(findings.grid >= 0).tolist()
+            GridCell(bin_a=a, bin_b=b, **p_values_of(score))
+            for (a, b), score in sorted(
+                zip(findings.squares.tolist(), findings.leaders[:, SCORE].tolist(), strict=True)
+            )
         ],
         notes=list(_notes(scan, reading, [tables[index] for index in leading])),
     )
+    return Draft(result, markers[shown])
 
 
 def p_values_of(score: float) -> dict[str, float]:
@@ -94,12 +143,11 @@ def plain_figures(record: Record) -> dict[str, Any]:
     return {"statistic": statistic, "df": df, "residual_df": int(residual_df) or None} | p_values_of(score)
 
 
-def thresholds_of(scores: Floats, chosen: float) -> list[ScanThreshold]:
-    falling = np.sort(scores)[::-1]
+def thresholds_of(family: FamilyWise | None, chosen: float) -> list[ScanThreshold]:
     return [
-        ScanThreshold(alpha=alpha, **p_values_of(falling[math.floor(alpha * (len(scores) + 1) + 1e-9) - 1]))
+        ScanThreshold(alpha=alpha, **p_values_of(family.threshold(alpha)))
         for alpha in sorted({chosen, *USUAL_ALPHAS}, reverse=True)
-        if len(scores) >= fewest_replicates(alpha)
+        if family and family.replicates >= fewest_replicates(alpha)
     ]
 
 
@@ -146,10 +194,10 @@ def scanned_pair(
     record: Record,
     totals: Ints | Floats,
     controls: Ints | None,
-    scores: Floats | None,
+    family: FamilyWise | None,
 ) -> ScannedPair:
     request, score, occupied = follow_ups.request, record[SCORE], totals[totals >= 0.5]
-    tally = None if scores is None else Tally.of(score, scores)
+    adjusted, error = family.p_value(score) if family else (None, None)
     counts, among = (controls, "controls") if controls is not None and controls.any() else (totals, "all")
     return ScannedPair(
         a=a.name,
@@ -160,20 +208,20 @@ def scanned_pair(
             for field in ("chromosome", "position", "centimorgans")
         },
         **plain_figures(record),
-        p_value=tally.p_value if tally else math.exp(-score),
+        p_value=adjusted or math.exp(-score),
         p_value_unadjusted=math.exp(-score),
-        p_value_adjusted=tally.p_value if tally else None,
-        p_value_standard_error=tally.standard_error if tally else None,
-        significant=tally.p_value <= request.alpha if tally else None,
+        p_value_adjusted=adjusted,
+        p_value_standard_error=error,
+        significant=adjusted <= request.alpha if adjusted else None,
         sample_size=round(totals.sum()),
         occupied_cells=len(occupied),
         smallest_cell=math.floor(occupied.min() + 0.5),
         association=association(counts.astype(np.float64), True, among),
-        follow_up=follow_ups.of(a.name, b.name, score, tally.p_value if tally else None, request.test),
+        follow_up=follow_ups.of(a.name, b.name, score, adjusted, request.test),
     )
 
 
-def bins_from(sizes: list[int], loci: list[LocusEcho]) -> list[MarkerBin]:
+def bins_from(sizes: list[int], loci: list[LocusEcho] | ScannedLoci) -> list[MarkerBin]:
     return [
         MarkerBin(
             index=index,

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from scipy import special
 
 from twolocus.engine.arrays import Floats
-from twolocus.engine.scan.bits import set_sizes
+from twolocus.engine.scan.family_wise import passes_of, tiles_of
 from twolocus.engine.scan.packed import MOST_BINS, Block, PackedScan
 from twolocus.engine.scan.quantitative import is_screened
+from twolocus.engine.scan.request import PairScanRequest
 from twolocus.engine.scan.screen import FEWEST_TO_SHUFFLE, confounding_by_marker, confounding_of
 from twolocus.engine.stages import Schedule
 
@@ -36,10 +37,15 @@ class ScanEffort:
         rarity = binary * RARE_CASES / max(min(trait.sum(), size - trait.sum()), 1)
         return cls(size, width, binary, confounding_of(covariates) + 2 * by_marker + rarity if width else 0.0)
 
-    def seconds(self, block: Block, replicates: int) -> float:
+    def seconds(self, block: Block, request: PairScanRequest) -> float:
         """Of one core, for the whole scan."""
-        return self.pass_seconds(block, 1, MOST_BINS**2 // 2) + replicates * self.pass_seconds(
-            block, self.batch, 1
+        return self.pass_seconds(block, 1, MOST_BINS**2 // 2) + self.resampling_seconds(block, request)
+
+    def resampling_seconds(self, block: Block, request: PairScanRequest) -> float:
+        if not (passes := passes_of(request, block)):
+            return request.replicates * self.pass_seconds(block, self.batch, 1)
+        return passes * sum(
+            self.pass_seconds(tile, min(passes, self.batch), 1) for tile in tiles_of(block, self.samples)
         )
 
     @property
@@ -84,10 +90,8 @@ class ScanEffort:
 
 
 def effort_of(scan: PackedScan) -> ScanEffort:
-    some = slice(None, None, 1 + len(scan.planes) // TYPICAL_MARKERS)
-    by_marker = confounding_by_marker(set_sizes(scan.planes[some]), scan.marker_map.loadings[some]).clip(
-        max=1
-    )
+    some = slice(None, None, 1 + len(scan.places) // TYPICAL_MARKERS)
+    by_marker = confounding_by_marker(scan.counts[some], scan.marker_map.loadings[some]).clip(max=1)
     return ScanEffort.of(scan.trait, scan.covariates, binary=scan.binary, by_marker=float(by_marker.mean()))
 
 
@@ -96,6 +100,12 @@ def divide(scan: PackedScan, replicates: int | None = None) -> tuple[Schedule, l
     effort, pairs = effort_of(scan), scan.pairs.pair_count
     batch, bins = (min(effort.batch, replicates), 1) if replicates else (1, MOST_BINS**2 // 2)
     whole = max(effort.pass_seconds(scan.pairs, batch, bins) - effort.outcome_seconds, 1e-9)
-    parts = scan.pairs.split(pairs * max(BLOCK_SECONDS / batch / whole, 1 / MOST_BLOCKS))
+    parts = scan.pairs.split(pairs * max(BLOCK_SECONDS / batch / whole, 1 / MOST_BLOCKS), effort.samples)
     each = whole / len(parts) + effort.outcome_seconds
     return Schedule.of(each, points=len(parts), replicates=replicates or 1, block=batch), parts
+
+
+def divide_tiles(scan: PackedScan, passes: int) -> tuple[Schedule, list[Block]]:
+    effort, tiles = effort_of(scan), tiles_of(scan.pairs, len(scan.trait))
+    each = effort.resampling_seconds(scan.pairs, scan.request) / passes / len(tiles)
+    return Schedule.of(each, points=len(tiles), replicates=passes, block=min(effort.batch, passes, 2)), tiles

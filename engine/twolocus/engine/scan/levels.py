@@ -9,9 +9,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from twolocus.engine.arrays import Floats, Ints
+from twolocus.engine.arrays import Floats, Ints, Words
+from twolocus.engine.bitsets import pack_flags
 from twolocus.engine.compiled import inner
-from twolocus.engine.scan.bits import OVERRUN, Words, list_shared, pack_flags, popcount
+from twolocus.engine.scan.bits import OVERRUN, list_shared, popcount
 from twolocus.engine.scan.lanes import LANES
 
 Halves = NDArray[np.uint32]

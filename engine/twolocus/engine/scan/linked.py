@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twolocus.engine.arrays import Floats
+from twolocus.engine.arrays import Floats, Words
 from twolocus.engine.cholesky import factor, rank
 from twolocus.engine.compiled import inner
 from twolocus.engine.interaction.tagging import fill_doses, may_share_variant, weaker
-from twolocus.engine.scan.bits import Words, popcount
+from twolocus.engine.scan.bits import popcount
 from twolocus.engine.scan.equations import ComparedModels, assemble
 
 MAIN_TERMS = 5
@@ -95,4 +95,26 @@ def _association(counts: Floats, loadings_a: Floats, loadings_b: Floats) -> tupl
         with_a, with_b = loadings_a[covariate], loadings_b[covariate]
         of_a, of_b, shared = of_a - with_a**2, of_b - with_b**2, shared - with_a * with_b
     correlation = shared / math.sqrt(of_a * of_b) if of_a > 1e-9 and of_b > 1e-9 else 0.0
+    return correlation, correlation * math.sqrt(size)
+
+
+@inner
+def correlation_of(one: Words, other: Words) -> tuple[float, float]:
+    """Of two markers' allele counts where both are called, and its z."""
+    size = sum_a = sum_b = twos_a = twos_b = products = 0
+    for word in range(one.shape[1]):
+        called_a, called_b = one[0, word] | one[1, word] | one[2, word], ~other[3, word]
+        a1, a2 = one[1, word] & called_b, one[2, word] & called_b
+        b1, b2 = other[1, word] & called_a, other[2, word] & called_a
+        size += popcount(called_a & called_b)
+        sum_a, sum_b, twos_a, twos_b = (
+            sum_a + popcount(a1),
+            sum_b + popcount(b1),
+            twos_a + popcount(a2),
+            twos_b + popcount(b2),
+        )
+        products += popcount(a1 & b1) + 2 * popcount(a1 & b2 | a2 & b1) + 4 * popcount(a2 & b2)
+    sum_a, sum_b = sum_a + 2 * twos_a, sum_b + 2 * twos_b
+    spreads = float(size * (sum_a + 2 * twos_a) - sum_a**2) * (size * (sum_b + 2 * twos_b) - sum_b**2)
+    correlation = (size * products - sum_a * sum_b) / math.sqrt(spreads) if spreads else 0.0
     return correlation, correlation * math.sqrt(size)

@@ -1,6 +1,5 @@
 """From a request and its dataset to a packed scan."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -12,18 +11,21 @@ from twolocus.engine.data.accounting import Genotyping, SampleAccount
 from twolocus.engine.data.covariates import Covariate, design_columns
 from twolocus.engine.data.dataset import Columns
 from twolocus.engine.data.loading import Loader
-from twolocus.engine.data.loci import LocusEcho, joint_codes
+from twolocus.engine.data.loci import joint_codes, map_places
 from twolocus.engine.data.relating import relate
 from twolocus.engine.data.sources import DatasetSource
 from twolocus.engine.data.traits import Measured
 from twolocus.engine.errors import InputError
-from twolocus.engine.interaction.tagging import places_of
+from twolocus.engine.interaction.tagging import places_on
 from twolocus.engine.mixed import Relatedness
 from twolocus.engine.reports.phrases import counted
 from twolocus.engine.resampling import require_enough_replicates
 from twolocus.engine.scan.effort import ScanEffort, effort_of
-from twolocus.engine.scan.markers import Choice, Panel, SkippedMarker
+from twolocus.engine.scan.filters import apply_filters
+from twolocus.engine.scan.genotypes import Genotypes
+from twolocus.engine.scan.markers import Choice, read_panel
 from twolocus.engine.scan.packed import Block, PackedScan, arrange, whiten
+from twolocus.engine.scan.panel import Panel, ScannedLoci, SkippedCount, SkippedMarker, counts_of
 from twolocus.engine.scan.request import PairScanRequest
 from twolocus.engine.schema import CROSSES
 from twolocus.engine.stages import require_time
@@ -38,14 +40,15 @@ class Reading:
     account: SampleAccount
     trait_name: str
     covariate_names: list[str]
-    loci: list[LocusEcho]
+    loci: ScannedLoci
     skipped: list[SkippedMarker]
+    skipped_counts: list[SkippedCount]
     measured: Floats
     """The trait before any transform."""
     relatedness: Relatedness
     units: Ints
-    sexes: list[str | None]
-    """The one that each marker is scanned in, if it is sex-linked."""
+    sexes: dict[int, str]
+    """The one that each sex-linked marker is scanned in."""
 
 
 @dataclass(frozen=True)
@@ -67,16 +70,25 @@ class Groundwork:
         measured, covariates = loader.trait(request.trait, ("binary", "quantitative")), loader.covariates()
         strata = loader.strata()
         taken = {each.column.name for each in loader.variables}
-        if request.related_by:
-            taken.add(dataset.names[dataset.position(request.related_by, "/related_by")])
-        if request.sex:
-            taken.add(dataset.names[dataset.position(request.sex, "/sex")])
+        for field in ("related_by", "sex"):
+            if name := getattr(request, field):
+                taken.add(dataset.column(name, f"/{field}").name)
         choice = Choice.of(request, dataset, taken)
         complete = ~np.isnan(sum((covariate.values for covariate in covariates), measured.values))
         matrix = whiten(design_columns(covariates, complete)[1]) if complete.any() else np.empty((1, 0))
         effort = ScanEffort.of(measured.values[complete], matrix, binary=measured.kind == "binary")
-        _require_feasible(effort, arrange(choice.one, choice.other)[1], request.replicates)
+        if not request.filters:
+            _require_feasible(effort, arrange(choice.one, choice.other)[1], request)
         return cls(dataset, loader, measured, covariates, strata, choice)
+
+    def panel(self, request: PairScanRequest) -> Panel:
+        panel = read_panel(request, cast(DatasetSource, self.loader.source), self.choice)
+        if request.filters and panel.blocks:
+            unaffected = (self.measured.values == 0) | (self.measured.kind != "binary")
+            apply_filters(
+                panel, request, self.loader.usable() & ~panel.uncalled(), unaffected, self.choice.against
+            )
+        return panel
 
 
 def load_scan(request: PairScanRequest, work: Groundwork, panel: Panel) -> tuple[PackedScan, Reading]:
@@ -88,29 +100,32 @@ def load_scan(request: PairScanRequest, work: Groundwork, panel: Panel) -> tuple
         np.all([loader.source.unmatched([column]) for column in panel.of_files.values()], axis=0),
         "unmatched_id",
     )
-    loader.exclude(panel.uncalled(len(measured.values)), "missing_genotype")
+    loader.exclude(panel.uncalled(), "missing_genotype")
     loader.exclude_discordant(panel.spread_out(COMPARED_MARKERS))
-    account, used = loader.close([work.dataset.names[position] for position in choice.one | choice.other])
+    account, used = loader.close(
+        [work.dataset.names[each] for each in choice.positions] if request.recode else []
+    )
     groups = cast(DatasetSource, loader.source).sex_groups(crossed=loader.is_cross(False))
-    if groups and any(marker.sex_linked for marker in panel.markers):
+    if groups and panel.are_sex_linked.any():
         panel.split_by_sex(groups)
     panel.restrict(used)
-    if within := list(dict.fromkeys(marker.sex for marker in panel.markers if marker.sex)):
+    sexes = {place: sex for place, sex in enumerate(panel.sexes.tolist()) if sex}
+    if within := list(dict.fromkeys(sexes.values())):
         account.genotyping = Genotyping(x_within=within)
     _require_pairs(panel, choice)
-    names, matrix = design_columns(work.covariates, used)
+    (names, matrix), loci = design_columns(work.covariates, used), panel.loci()
     scan = PackedScan.of(
         request,
-        [marker.calls for marker in panel.markers],
+        Genotypes.of((block.calls for block in panel.blocks), panel.samples),
         measured.transformed(used),
         binary=measured.kind == "binary",
         covariates=matrix,
         strata=strata.values[used].astype(np.int64) if strata else None,
-        sets=_sets(panel, choice),
-        map_places=places_of(loci := [marker.echo for marker in panel.markers]),
-        crossed=request.design in CROSSES or all(marker.biparental for marker in panel.markers),
+        sets=(choice.one[panel.positions], choice.other[panel.positions]),
+        map_places=places_on(loci.variants.chromosomes.tolist(), map_places(loci.variants)),
+        crossed=request.design in CROSSES or panel.biparental,
     )
-    _require_feasible(effort_of(scan), scan.pairs, request.replicates)
+    require_feasible(scan)
     # The most varied of the fully called markers tell best who is who.
     telling = sorted(
         panel.spread_out(COMPARED_MARKERS),
@@ -123,17 +138,10 @@ def load_scan(request: PairScanRequest, work: Groundwork, panel: Panel) -> tuple
         )
         scan = replace(scan, marker_map=replace(scan.marker_map, independent_share=share))
     units = relatedness.units(joint_codes(telling[:6]))
-    skipped = [panel.skipped[position] for position in sorted(panel.skipped)]
+    skipped = panel.skipped_in_order()
+    counts = counts_of(skipped, panel.unlisted)
     return scan, Reading(
-        account,
-        measured.name,
-        names,
-        loci,
-        skipped,
-        measured.values[used],
-        relatedness,
-        units,
-        [marker.sex for marker in panel.markers],
+        account, measured.name, names, loci, skipped, counts, measured.values[used], relatedness, units, sexes
     )
 
 
@@ -147,30 +155,26 @@ def _inflation(groups: Ints, markers: list[Ints]) -> float:
     return 1 + (alike / len(markers)) ** 2 * pairs / len(groups)
 
 
-def _sets(panel: Panel, choice: Choice) -> tuple[list[int], list[int]]:
-    one, other = (
-        [place for place, marker in enumerate(panel.markers) if marker.position in chosen]
-        for chosen in (choice.one, choice.other)
-    )
-    return one, other
-
-
 def _require_pairs(panel: Panel, choice: Choice) -> None:
-    if not arrange(*_sets(panel, choice))[1].pair_count:
-        reasons = Counter(marker.reason for marker in panel.skipped.values())
-        counts = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items()) or "none"
+    if not arrange(choice.one[panel.positions], choice.other[panel.positions])[1].pair_count:
+        reasons = counts_of(panel.skipped_in_order(), panel.unlisted)
+        counts = ", ".join(f"{each.count:,} {each.reason}" for each in reasons) or "none"
         first = next(
             (f" {m.name}: {m.detail}" for m in panel.skipped.values() if m.reason == "unreadable"), ""
         )
         raise InputError(f"No pair of markers is left to test (skipped: {counts}).{first}", "/markers")
 
 
-def _require_feasible(effort: ScanEffort, pairs: Block, replicates: int) -> None:
-    limit = 3600 * limits.SCAN_CORE_HOURS
+def require_feasible(scan: PackedScan) -> None:
+    _require_feasible(effort_of(scan), scan.pairs, scan.request)
+
+
+def _require_feasible(effort: ScanEffort, pairs: Block, request: PairScanRequest) -> None:
+    limit, seconds = 3600 * limits.SCAN_CORE_HOURS, effort.seconds(pairs, request)
     require_time(
-        effort.seconds(pairs, replicates),
+        seconds,
         limit,
-        f"{pairs.pair_count:,} pairs of {effort.samples:,} samples, with {counted(effort.covariates, 'covariate column')} and {replicates:,} replicates,",
-        "Scan fewer markers, or one set against another, or use fewer replicates.",
-        "/replicates" if effort.seconds(pairs, 0) <= limit else "/markers",
+        f"{pairs.pair_count:,} pairs of {effort.samples:,} samples, with {counted(effort.covariates, 'covariate column')} and {request.replicates:,} replicates,",
+        "Scan fewer markers, by filters or one set against another, or use fewer replicates.",
+        "/replicates" if seconds - effort.resampling_seconds(pairs, request) <= limit else "/markers",
     )

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twolocus.engine.arrays import Floats, Ints
+from twolocus.engine.arrays import Floats, Ints, Words
 from twolocus.engine.binomial_terms import logit_terms
 from twolocus.engine.cholesky import factor
 from twolocus.engine.compiled import inner
 from twolocus.engine.elementary import exp, log
-from twolocus.engine.scan.bits import Words, loose_sum
+from twolocus.engine.scan.bits import loose_sum
 from twolocus.engine.scan.equations import ComparedModels, assemble, newton_step
 from twolocus.engine.scan.linked import UNLINKED, Linkage, linked_df
 from twolocus.engine.scan.tails import chi_square_score

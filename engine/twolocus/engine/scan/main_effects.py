@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from twolocus.engine.arrays import Floats, Ints
+from twolocus.engine.arrays import Floats, Ints, Words
+from twolocus.engine.bitsets import UNCALLED, unpack_flags
 from twolocus.engine.mixed import Correlation
-from twolocus.engine.scan.bits import UNCALLED, Words, allele_counts, unpack_planes
+from twolocus.engine.scan.genotypes import allele_variances
 from twolocus.engine.scan.packed import PackedScan
 from twolocus.engine.scan.regression import fit_logistic, least_squares, strongest, tamed
 
@@ -54,12 +55,12 @@ class Spreads:
 
 def marker_axes(scan: PackedScan) -> Floats:
     """The combinations of covariates that go with some marker, as ancestry does. Only those can fake an interaction."""
-    (size, width), planes = scan.covariates.shape, scan.planes
+    size, width = scan.covariates.shape
     if not width:
         return scan.covariates
-    sds = np.array([allele_counts(marker[None], size).std() for marker in planes])
+    sds = np.sqrt(allele_variances(scan.counts).clip(0))
     z = scan.marker_map.loadings / sds.clip(1e-9)[:, None] * np.sqrt(size)
-    critical = special.chdtri(width, CLEAR / len(planes))
+    critical = special.chdtri(width, CLEAR / len(sds))
     _, lengths, directions = np.linalg.svd(z[(z**2).sum(axis=1) > critical], full_matrices=False)
     return np.asarray(scan.covariates @ directions[lengths**2 > critical][:MOST_AXES].T)
 
@@ -83,7 +84,7 @@ def fit_means(
             evidence = tamed(residuals := scan.trait - predictors)
         evidence = correlation.scores(correlation.whiten(evidence))
         found = [
-            (*strongest(scan.planes, multiplier * evidence, units, loci), kind)
+            (*strongest(scan, multiplier * evidence, units, loci), kind)
             for kind, (multiplier, loci) in enumerate(zip(multipliers, taken, strict=True))
             if (len(loci) if kind == 0 else sum(map(len, taken[1:]))) < most
         ]
@@ -92,7 +93,7 @@ def fit_means(
             modified = list(dict.fromkeys(locus for loci in taken[1:] for locus in loci))
             return Means(taken[0], terms, modified, slopes, predictors, residuals)
         taken[kind].append(locus)
-        new = _indicators(scan.planes[locus], size)
+        new = _indicators(scan.genotypes.planes([locus])[0], size)
         if kind:
             slopes = np.hstack([slopes, new := multipliers[kind][:, None] * (new - new.mean(axis=0))])
         terms = np.hstack([terms, new])
@@ -112,19 +113,22 @@ def fit_spreads(
     ):
         sds = (1 + axes @ slopes / sizes.mean()).clip(0.3)
     while len(loci) < MOST_VARIANCE_LOCI:
-        by_chance, locus = strongest(scan.planes, tamed(np.abs(residuals / sds)), units, loci)
+        by_chance, locus = strongest(scan, tamed(np.abs(residuals / sds)), units, loci)
         if by_chance >= EXPECTED_FALSE_LOCI:
             break
         loci.append(locus)
-        sds, clear = sds * _genotype_sds(scan.planes[locus], residuals / sds), clear or by_chance < CLEAR
+        sds, clear = (
+            sds * _genotype_sds(scan.genotypes.planes([locus])[0], residuals / sds),
+            clear or by_chance < CLEAR,
+        )
     for locus in set(strongest_mean) - set(loci):
-        sds = sds * _genotype_sds(scan.planes[locus], residuals / sds)
+        sds = sds * _genotype_sds(scan.genotypes.planes([locus])[0], residuals / sds)
     return Spreads(loci, sds, clear)
 
 
 def _genotype_sds(marker: Words, residuals: Floats) -> Floats:
     sds, pooled = np.ones(len(residuals)), tamed(residuals).var()
-    for members in filter(np.any, unpack_planes(marker, len(residuals))):
+    for members in filter(np.any, unpack_flags(marker, len(residuals))):
         own = tamed(residuals[members])
         sds[members] = np.sqrt((own @ own / pooled + PRIOR_DF) / (len(own) + PRIOR_DF))
     return sds
@@ -132,7 +136,7 @@ def _genotype_sds(marker: Words, residuals: Floats) -> Floats:
 
 def _indicators(marker: Words, size: int) -> Floats:
     """Of the genotypes but the commonest. A sample without a call gets their frequencies."""
-    members = unpack_planes(marker, size)
+    members = unpack_flags(marker, size)
     counts = members[:UNCALLED].sum(axis=1)
     others = [genotype for genotype in np.flatnonzero(counts) if genotype != counts.argmax()]
     return np.asarray(np.where(members[UNCALLED], counts[others, None] / counts.sum(), members[others]).T)

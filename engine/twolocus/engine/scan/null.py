@@ -10,7 +10,7 @@ from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.cells import MEAN, summarise
 from twolocus.engine.mixed import INDEPENDENT, Correlation, Relatedness
 from twolocus.engine.resampling import generator
-from twolocus.engine.scan.bits import allele_counts
+from twolocus.engine.scan.genotypes import allele_counts
 from twolocus.engine.scan.main_effects import Means, Spreads, fit_means, fit_spreads, marker_axes
 from twolocus.engine.scan.packed import PackedScan
 
@@ -143,8 +143,8 @@ def _whitened(
     trait, inflation = whitening.to_trait(errors), 1.0
     if correlation:
         # As in GRAMMAR-Gamma (Svishcheva et al., 2012), one factor serves all pairs. It changes no adjusted p-value.
-        markers = np.linspace(0, len(scan.planes) - 1, 2 * TYPICAL_PAIRS).astype(np.int64)
-        counts = allele_counts(scan.planes[markers], len(units))
+        markers = np.linspace(0, len(scan.places) - 1, 2 * TYPICAL_PAIRS).astype(np.int64)
+        counts = allele_counts(scan.genotypes.planes(markers), len(units))
         products = counts * np.roll(counts, TYPICAL_PAIRS, axis=0)
         products -= products.mean(axis=1, keepdims=True)
         products *= whitening.spreads

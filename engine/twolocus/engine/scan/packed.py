@@ -1,26 +1,24 @@
 """What a scan takes: its markers, packed, and their pairs, cut into rectangles."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from twolocus.engine.arrays import Floats, Ints
+from twolocus.engine.arrays import Flags, Floats, Ints, Words
+from twolocus.engine.bitsets import UNCALLED, pack_flags
 from twolocus.engine.covariates import CovariateBasis
 from twolocus.engine.errors import InputError
-from twolocus.engine.scan.bits import (
-    MarkerCalls,
-    Words,
-    allele_counts,
-    pack_flags,
-    pack_markers,
-    unpack_planes,
-)
+from twolocus.engine.scan.genotypes import Genotypes
 from twolocus.engine.scan.linked import MarkerMap
 from twolocus.engine.scan.request import PairScanRequest
+from twolocus.engine.scan.sums import plane_sums
 
 MOST_BINS = 100
+MOST_CALLS = 2**26
+"""On each side of a block."""
 TILE = 128
 """Markers that stay in the processor's cache while others pass by."""
 
@@ -55,10 +53,11 @@ class Block:
         for start in range(self.column_start, self.column_stop, TILE):
             yield range(start, min(start + TILE, self.column_stop))
 
-    def split(self, pairs: float) -> list["Block"]:
+    def split(self, pairs: float, samples: int) -> list["Block"]:
         """Into blocks of at most about so many pairs."""
-        height = min(max(math.isqrt(int(pairs)), 1), self.row_stop - self.row_start)
-        width = max(int(pairs / height), 1)
+        longest = max(MOST_CALLS // samples, TILE)
+        height = min(max(math.isqrt(int(pairs)), 1), len(self.rows), longest)
+        width = min(max(int(pairs / height), 1), longest)
         return [
             Block(row, min(row + height, self.row_stop), column, min(column + width, self.column_stop))
             for row in range(self.row_start, self.row_stop, height)
@@ -68,10 +67,12 @@ class Block:
 
 @dataclass(frozen=True)
 class PackedScan:
-    planes: Words
+    genotypes: Genotypes
     """The markers of one set alone, then those of both, then those of the other set alone."""
     places: Ints
-    """Where each of them stood in the input."""
+    bins: Ints
+    counts: Ints
+    """Where each of them stood in the input, its run of the input for the heat map, and the sizes of its planes."""
     pairs: Block
     trait: Floats
     binary: bool
@@ -89,59 +90,95 @@ class PackedScan:
     def of(
         cls,
         request: PairScanRequest,
-        markers: Sequence[MarkerCalls] | MarkerCalls,
+        genotypes: Genotypes,
         trait: Floats,
         *,
         binary: bool,
         covariates: Floats,
         strata: Ints | None,
-        sets: tuple[Sequence[int], Sequence[int]],
+        sets: tuple[Flags, Flags],
         map_places: Floats,
         crossed: bool,
     ) -> "PackedScan":
-        """A marker is each sample's copies of allele 2, negative where uncalled. A pair has one of each set."""
+        """A pair has one marker of each set. The covariates have no loadings until `with_loadings`."""
         whitened = whiten(covariates)
         codes = np.unique(np.zeros(len(trait)) if strata is None else strata, return_inverse=True)[1]
         require_scannable(trait, whitened, codes, binary=binary, resampled=bool(request.replicates))
-        trait = trait if binary else whiten(trait[:, None])[:, 0]
+        trait = np.array(trait if binary else whiten(trait[:, None])[:, 0], np.float64)
         places, pairs = arrange(*sets)
-        planes = pack_markers([markers[place] for place in places])
+        genotypes, count = genotypes.in_order(places), len(places)
+        bins = np.argsort(np.argsort(places)) * min(count, MOST_BINS) // count
         controls = pack_flags((trait == 0) | (not binary))
-        marker_map = MarkerMap(map_places[places], crossed, controls, covariances_with(planes, whitened))
-        trait = np.array(trait, dtype=np.float64)
-        return cls(planes, places, pairs, trait, binary, whitened, codes, request, marker_map)
+        marker_map = MarkerMap(map_places[places], crossed, controls, np.zeros((count, whitened.shape[1])))
+        return cls(
+            genotypes,
+            places,
+            bins,
+            genotypes.counts(),
+            pairs,
+            trait,
+            binary,
+            whitened,
+            codes,
+            request,
+            marker_map,
+        )
+
+    def with_loadings(self) -> "PackedScan":
+        if not self.covariates.shape[1]:
+            return self
+        sums, called = plane_sums(self.genotypes, self.covariates), self.counts[:, :UNCALLED]
+        centred = np.arange(3) - (called @ np.arange(3) / called.sum(axis=1).clip(1))[:, None]
+        loadings = np.einsum("mg,mgc->mc", centred, sums[:, :UNCALLED]) / len(self.trait)
+        return replace(self, marker_map=replace(self.marker_map, loadings=loadings))
 
     def adjusted_for(self, columns: Floats) -> "PackedScan":
         """With these as further covariates."""
-        covariates = whiten(np.hstack([self.covariates, columns]))
-        marker_map = replace(self.marker_map, loadings=covariances_with(self.planes, covariates))
-        return replace(self, covariates=covariates, marker_map=marker_map)
+        return replace(self, covariates=whiten(np.hstack([self.covariates, columns]))).with_loadings()
 
     def of_units(self, units: Ints) -> "PackedScan":
         """With one row for each unit, whose samples share their genotypes."""
         _, firsts, sizes = np.unique(units, return_index=True, return_counts=True)
         if len(firsts) == len(units):
             return self
-        planes = np.array(
-            [pack_flags(unpack_planes(marker, len(units))[:, firsts]) for marker in self.planes]
-        )
-        sums = np.zeros((len(firsts), self.covariates.shape[1]))
+        sums, genotypes = np.zeros((len(firsts), self.covariates.shape[1])), self.genotypes.of_samples(firsts)
         np.add.at(sums, units, self.covariates)
         share = min(self.marker_map.independent_share * len(units) / len(firsts), 1.0)
         return replace(
             self,
-            planes=planes,
+            genotypes=genotypes,
+            counts=genotypes.counts(),
             trait=self.trait[firsts],
             covariates=whiten(sums / sizes[:, None]),
             strata=self.strata[firsts],
             marker_map=replace(self.marker_map, controls=pack_flags(sizes > 0), independent_share=share),
         )
 
-    @property
-    def bins(self) -> Ints:
-        """Each marker's bin. Bins are runs of markers in the order of the input, as equal in length as can be."""
-        count = len(self.places)
-        return np.argsort(np.argsort(self.places)) * min(count, MOST_BINS) // count
+    def among(self, markers: Ints) -> "PackedScan":
+        """All pairs of these, loaded, and numbered from 0."""
+        known, count = self.marker_map, len(markers)
+        return replace(
+            self,
+            genotypes=self.genotypes.among(markers),
+            places=self.places[markers],
+            bins=self.bins[markers],
+            counts=self.counts[markers],
+            pairs=Block(0, count, 0, count),
+            marker_map=replace(known, places=known.places[markers], loadings=known.loadings[markers]),
+        )
+
+    def within(self, block: Block) -> "PackedScan":
+        """This block's pairs alone."""
+        markers = np.union1d(
+            np.arange(block.row_start, block.row_stop), np.arange(block.column_start, block.column_stop)
+        )
+        edges = np.searchsorted(markers, astuple(block)).tolist()
+        return replace(self.among(markers), pairs=Block(*edges))
+
+    @cached_property
+    def planes(self) -> Words:
+        """Of all its markers, so only for a part of a large scan."""
+        return self.genotypes.planes(np.arange(len(self.places)))
 
 
 def require_scannable(
@@ -158,20 +195,13 @@ def require_scannable(
         )
 
 
-def arrange(one: Iterable[int], other: Iterable[int]) -> tuple[Ints, Block]:
+def arrange(one: Flags, other: Flags) -> tuple[Ints, Block]:
     """An order of the markers in which the pairs between two sets, each counted once, make up one block."""
-    smaller, larger = sorted((set(one), set(other)), key=len)
-    order = [*sorted(smaller - larger), *sorted(smaller & larger), *sorted(larger - smaller)]
-    return np.array(order, dtype=np.int64), Block(0, len(smaller), len(order) - len(larger), len(order))
-
-
-def covariances_with(planes: Words, centred: Floats) -> Floats:
-    """Markers by columns."""
-    (size, width), step = centred.shape, max(2**20 // len(centred), 1)
-    covariances = np.zeros((len(planes), width))
-    for start in range(0, len(planes) if width else 0, step):
-        covariances[start : start + step] = allele_counts(planes[start : start + step], size) @ centred / size
-    return covariances
+    smaller, larger = sorted((one, other), key=np.count_nonzero)
+    order = np.concatenate(
+        [np.flatnonzero(each) for each in (smaller & ~larger, smaller & larger, larger & ~smaller)]
+    )
+    return order, Block(0, int(smaller.sum()), len(order) - int(larger.sum()), len(order))
 
 
 def whiten(columns: Floats) -> Floats:

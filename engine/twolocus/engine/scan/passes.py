@@ -2,19 +2,26 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
-from twolocus.engine.arrays import Floats
+from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.scan.adjusted import scan_adjusted
 from twolocus.engine.scan.binary import scan_tables
 from twolocus.engine.scan.effort import effort_of
 from twolocus.engine.scan.equations import models
 from twolocus.engine.scan.linked import linkage_for
 from twolocus.engine.scan.null import Null
-from twolocus.engine.scan.packed import Block, PackedScan
+from twolocus.engine.scan.packed import MOST_BINS, Block, PackedScan
 from twolocus.engine.scan.quantitative import scan_means
-from twolocus.engine.scan.records import Records, best_of, observed_records, replicate_records
+from twolocus.engine.scan.records import (
+    Records,
+    best_of,
+    observed_records,
+    ranking,
+    replicate_records,
+)
 
 
 @dataclass(frozen=True)
@@ -22,42 +29,53 @@ class Findings:
     """Of some blocks of pairs, for the observed trait. A score is minus the natural log of a p-value."""
 
     top: Floats
-    grid: Floats
-    """The best score in each pair of bins, in the upper triangle; negative where no pair was tested."""
+    leaders: Floats
+    squares: Ints
+    """The best pair between each two bins that have any, best first; and those bins, the earlier first."""
     untestable: int
 
 
 def observe(scan: PackedScan, block: Block) -> Findings:
-    records = observed_records(scan.places, scan.bins, scan.request.top)
-    scan_block(scan, scan.trait[None], block, records)
-    grid = np.maximum(records.best[0], records.best[0].T)
-    grid[np.tril_indices_from(grid, -1)] = -1.0
-    return Findings(best_of(records.top, scan.request.top), grid, int(records.untestable[0]))
+    part = scan.within(block)
+    records = observed_records(part.places, part.bins, scan.request.top)
+    scan_block(part, part.trait[None], part.pairs, records)
+    squares = np.sort(np.column_stack(divmod(np.arange(len(records.leaders)), len(records.best[0]))))
+    return _findings(scan, records.top, records.leaders, squares, int(records.untestable[0]))
 
 
 def observe_pair(scan: PackedScan, one: int, other: int) -> Floats:
     """The record of these two markers, by their order in the scan. It is empty if they have no test."""
-    (one, other), records = sorted((one, other)), observed_records(scan.places, np.zeros_like(scan.places), 1)
-    scan_block(scan, scan.trait[None], Block(one, one + 1, other, other + 1), records)
+    part = scan.among(np.array(sorted((one, other))))
+    records = observed_records(part.places, np.zeros_like(part.places), 1)
+    scan_block(part, part.trait[None], Block(0, 1, 1, 2), records)
     return best_of(records.top, 1)
 
 
 def merge(scan: PackedScan, parts: Iterable[Findings]) -> Findings:
-    parts = iter(parts)
-    whole = next(parts)
-    for part in parts:
-        top = best_of(np.vstack([whole.top, part.top]), scan.request.top)
-        whole = Findings(top, np.maximum(whole.grid, part.grid), whole.untestable + part.untestable)
-    return whole
+    def together(one: Findings, other: Findings) -> Findings:
+        arrays = (
+            np.vstack([getattr(each, name) for each in (one, other)])
+            for name in ("top", "leaders", "squares")
+        )
+        top, leaders, squares = arrays
+        return _findings(scan, top, leaders, squares, one.untestable + other.untestable)
+
+    return reduce(together, parts)
+
+
+def _findings(scan: PackedScan, top: Floats, leaders: Floats, squares: Ints, untestable: int) -> Findings:
+    order = ranking(leaders)
+    kept = order[np.sort(np.unique(squares[order] @ [MOST_BINS, 1], return_index=True)[1])]
+    return Findings(best_of(top, scan.request.top), leaders[kept], squares[kept], untestable)
 
 
 def resample(scan: PackedScan, null: Null, block: Block, replicates: range) -> Floats:
     """Each replicate's best score in the block."""
-    batch, scores = effort_of(scan).batch, []
+    part, batch, scores = scan.within(block), effort_of(scan).batch, []
     for start in range(0, len(replicates), batch):
         outcomes = np.array([null.draw(scan, index) for index in replicates[start : start + batch]])
-        records = replicate_records(scan.places, len(outcomes))
-        scan_block(scan, outcomes, block, records)
+        records = replicate_records(part.places, len(outcomes))
+        scan_block(part, outcomes, part.pairs, records)
         scores.append(records.best.ravel())
     return np.concatenate(scores)
 

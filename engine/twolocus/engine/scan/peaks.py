@@ -1,7 +1,9 @@
-"""What the scan of a cross reports beside its pairs, and its finding in words."""
+"""What a scan reports beside its pairs, and the finding of a cross in words."""
+
+from operator import attrgetter
 
 from twolocus.engine.reports.phrases import evidence, joined
-from twolocus.engine.schema import AnyObject, ReplyModel
+from twolocus.engine.schema import AnyObject, Position, ReplyModel
 
 MOST_NAMED = 5
 ON_SCALE = {
@@ -22,33 +24,45 @@ class SingleLocus(ReplyModel):
 
 
 class Peak(ReplyModel):
-    """The best two loci on two chromosomes, or on one. Every p-value is for the whole scan."""
+    """In a cross, the best two loci on two chromosomes, or on one. Otherwise the pairs that repeat one signal.
+
+    The LOD scores, their p-values and the additive loci are only for a cross.
+    """
 
     name: str
-    """Such as 6:15."""
-    chromosome_a: str
-    chromosome_b: str
+    """Its chromosomes, such as 6:15."""
+    chromosome_a: str | None = None
+    chromosome_b: str | None = None
     a: str
-    """With `b`, where the full model fits best."""
+    """With `b`, its best pair or, in a cross, where the full model fits best."""
     b: str
-    centimorgans_a: float
-    centimorgans_b: float
-    a_additive: str
+    centimorgans_a: float | None = None
+    centimorgans_b: float | None = None
+    position_a: Position | None = None
+    position_b: Position | None = None
+    start_a: Position | None = None
+    end_a: Position | None = None
+    start_b: Position | None = None
+    end_b: Position | None = None
+    pair_count: int | None = None
+    """Those that were gathered, whose markers lie from each start to its end."""
+    p_value_unadjusted: float | None = None
+    a_additive: str | None = None
     """With `b_additive`, where the additive model fits best."""
-    b_additive: str
-    centimorgans_a_additive: float
-    centimorgans_b_additive: float
-    lod_full: float
-    lod_additive: float
-    lod_interaction: float
+    b_additive: str | None = None
+    centimorgans_a_additive: float | None = None
+    centimorgans_b_additive: float | None = None
+    lod_full: float | None = None
+    lod_additive: float | None = None
+    lod_interaction: float | None = None
     """The best full model against the best additive one."""
-    lod_full_vs_one: float
+    lod_full_vs_one: float | None = None
     """Against the best single locus on either chromosome."""
-    lod_additive_vs_one: float
-    lod_joint: float
+    lod_additive_vs_one: float | None = None
+    lod_joint: float | None = None
     """`lod_interaction`, plus up to 2 of `lod_additive_vs_one`."""
     p_value: float | None = None
-    """That of `lod_joint`, and the one to report for an interaction."""
+    """The one to report: that of its best pair or, in a cross, of `lod_joint`. With replicates it is for the whole scan."""
     p_value_full: float | None = None
     p_value_additive: float | None = None
     p_value_interaction: float | None = None
@@ -63,13 +77,12 @@ class Peak(ReplyModel):
 
     @property
     def loci(self) -> list[tuple[str, float]]:
-        """Those of its finding."""
-        if self.finding == "add":
-            return [
-                (self.chromosome_a, self.centimorgans_a_additive),
-                (self.chromosome_b, self.centimorgans_b_additive),
-            ]
-        return [(self.chromosome_a, self.centimorgans_a), (self.chromosome_b, self.centimorgans_b)]
+        """Those of its finding, in a cross."""
+        suffix = "_additive" * (self.finding == "add")
+        return [
+            (getattr(self, f"chromosome_{role}"), getattr(self, f"centimorgans_{role}{suffix}"))
+            for role in "ab"
+        ]
 
 
 class LodThreshold(ReplyModel):
@@ -92,7 +105,7 @@ def finding_of(peaks: list[Peak], singles: list[SingleLocus], alpha: float, *, b
     on_x = " on X" * bool(scanned - {each.chromosome for each in singles})
     best = f"The best single locus is on chromosome {_at(singles[0].chromosome, singles[0].centimorgans)}, with a LOD of {singles[0].lod:.1f}"
     if singles[0].p_value is None:
-        pair = max(peaks, key=lambda peak: peak.lod_interaction)
+        pair = max(peaks, key=attrgetter("lod_interaction"))
         return (
             f"{best}. The strongest interaction is between chromosomes {_both(pair)}, with a LOD of "
             f"{pair.lod_interaction:.1f}. Without replicates, there is no telling whether either is more than chance."
@@ -137,10 +150,8 @@ def _both(peak: Peak) -> str:
 def _places(peaks: list[Peak]) -> list[str]:
     """Each chromosome's once: both of its own peak's if it has two loci, and else that of its strongest peak."""
     found = dict[str, list[float]]()
-    for peak in sorted(peaks, key=lambda peak: -peak.lod_additive):
+    for peak in sorted(peaks, key=attrgetter("lod_additive"), reverse=True):
         for name, place in peak.loci:
             found.setdefault(name, [place])
-    found |= {
-        p.chromosome_a: [place for _, place in p.loci] for p in peaks if p.chromosome_a == p.chromosome_b
-    }
+    found |= {p.loci[0][0]: [place for _, place in p.loci] for p in peaks if p.chromosome_a == p.chromosome_b}
     return [_at(name, place) for name, places in found.items() for place in places]

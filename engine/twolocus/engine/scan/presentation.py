@@ -11,7 +11,17 @@ from twolocus.engine.scan.axes import label_bins
 from twolocus.engine.scan.mapping import presentation as mapping
 from twolocus.engine.scan.result import PairScanResult
 
-PLACES = {"chromosome": "Chr.", "position": "Position", "centimorgans": "cM"}
+PLACES = {"chromosome": "Chr.", "position": "Position", "centimorgans": "cM", "start": "From", "end": "To"}
+RESAMPLED = {
+    "full": "the smallest p-value in scans",
+    "tail": "an exponential tail, fitted to the smallest p-values in tiles of the pairs in scans",
+}
+FILTERED = {
+    "min_call_rate": "a call rate under {:g}",
+    "min_allele_frequency": "a minor allele frequency under {:g}",
+    "min_hardy_weinberg_p": "an exact Hardy-Weinberg p-value under {:g}",
+    "max_r2": "an r² over {:g} with an earlier marker",
+}
 TESTED = {
     "interaction": "the saturated model with both loci as factors",
     "additive_by_additive": "both loci as factors, with and without the product of their allele counts",
@@ -21,6 +31,20 @@ TESTED = {
 
 def present(result: PairScanResult, options: Options) -> Presentation:
     sheets = {
+        "peaks": Sheet(
+            "The pairs that repeat one signal through linkage, under the best of them.",
+            []
+            if result.single_loci
+            or len(result.peaks or []) == len(result.pairs) == len({p.peak for p in result.pairs})
+            else result.peaks or [],
+            "a b p_value pair_count verdict chromosome_a position_a start_a end_a chromosome_b position_b start_b end_b",
+            a="Marker A",
+            b="Marker B",
+            pair_count="Pairs",
+            **{
+                f"{field}_{role}": f"{word} {role.upper()}" for field, word in PLACES.items() for role in "ab"
+            },
+        ),
         "pairs": Sheet(
             "The best pairs.",
             lambda: (
@@ -46,6 +70,7 @@ def present(result: PairScanResult, options: Options) -> Presentation:
             alpha="Family-wise error rate",
             p_value_asymptotic="Threshold",
         ),
+        "skipped-counts": Sheet("How many columns were not scanned, and why.", result.skipped_counts or []),
         "skipped-markers": Sheet("Columns that were not scanned.", result.skipped_markers),
         "bins": Sheet("The runs of markers that make up the grid.", result.bins),
         "grid": Sheet("The smallest p-value between each two bins.", result.grid),
@@ -56,13 +81,13 @@ def present(result: PairScanResult, options: Options) -> Presentation:
         caption += f" The line on the scale is the family-wise threshold at {options['alpha']:g}."
     heat_map = Chart(caption, partial(_draw_heat_map, result, options["alpha"]))
     title, charts = f"Pair scan of {result.trait_name}", {"heat-map": heat_map} if result.grid else {}
-    if result.peaks:
+    if result.single_loci:
         charts = mapping.charts_of(result, options["alpha"])
         sheets = {
             name: sheet for name, sheet in mapping.sheets_of(result).items() if any(sheet.rows())
         } | sheets
-    if result.peaks or (result.genotyping and result.genotyping.untyped_count):
-        cited = [mapping.LANDER, *[mapping.RQTL] * bool(result.peaks)]
+    if result.single_loci or (result.genotyping and result.genotyping.untyped_count):
+        cited = [mapping.LANDER, *[mapping.RQTL] * bool(result.single_loci)]
         return Presentation(
             title, charts, sheets, mapping.methods_of(result, options), cited, result.exclusions
         )
@@ -79,7 +104,7 @@ def _methods(result: PairScanResult, options: Options) -> str:
     within = f", within levels of {options['strata']}" if options.get("strata") else ""
     resampling = resampling_of(
         options,
-        f"Family-wise p-values came from the smallest p-value in scans of resampled traits{kept}{within}",
+        f"Family-wise p-values came from {RESAMPLED[result.resampling or 'full']} of resampled traits{kept}{within}",
         "The p-values were not adjusted for the number of pairs",
     )
     allowed = result.allowed_for()
@@ -90,8 +115,10 @@ def _methods(result: PairScanResult, options: Options) -> str:
         allowed += [what.format(joined(markers))] if markers else []
     allowed += ["one untyped variant between near or associated markers"] * (result.test != "overall")
     resampling = f"The p-values allowed for {joined(allowed)}. " * bool(allowed) + resampling
+    filters = [words.format(options[name]) for name, words in FILTERED.items() if options.get(name)]
+    removed = f"Markers with {' or '.join(filters)} were removed. " * bool(filters)
     return (
-        f"{status_of(options)}{result.pair_count:,} pairs of {result.marker_count:,} markers were scanned for {result.trait_name} in "
+        f"{status_of(options)}{removed}{result.pair_count:,} pairs of {result.marker_count:,} markers were scanned for {result.trait_name} in "
         f"{result.sample_size:,} samples, by {test} comparing {TESTED[result.test]}{adjustment_of(options)}. Missing calls "
         f"were dropped pair by pair, and degrees of freedom came from the occupied cells. {resampling}."
     )

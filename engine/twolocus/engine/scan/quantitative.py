@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twolocus.engine.arrays import Floats
+from twolocus.engine.arrays import Floats, Words
 from twolocus.engine.cholesky import factor, rank
 from twolocus.engine.compiled import inner
-from twolocus.engine.scan.bits import Words
 from twolocus.engine.scan.equations import RANK_TOLERANCE, ComparedModels, assemble
 from twolocus.engine.scan.linked import UNLINKED, Linkage, linked_df
 from twolocus.engine.scan.packed import Block

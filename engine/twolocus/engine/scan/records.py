@@ -15,6 +15,8 @@ NOTHING = -1.0
 class Records(NamedTuple):
     best: Floats
     """Outcomes by bins by bins."""
+    leaders: Floats
+    """For each two bins, the FIELDS of the pair that has that score."""
     top: Floats
     """A heap of pairs by FIELDS, with the worst first."""
     bins: Ints
@@ -28,13 +30,16 @@ class Records(NamedTuple):
 def observed_records(places: Ints, bins: Ints, top: int) -> Records:
     count = int(bins.max()) + 1
     best, heap = np.full((1, count, count), NOTHING), np.full((top, len(FIELDS)), NOTHING)
-    return Records(best, heap, bins, places, critical_values(), np.zeros(1, dtype=np.int64))
+    leaders = np.full((count**2, len(FIELDS)), NOTHING)
+    return Records(best, leaders, heap, bins, places, critical_values(), np.zeros(1, dtype=np.int64))
 
 
 def replicate_records(places: Ints, outcomes: int) -> Records:
     """One bin, and a heap that no pair can enter."""
     best, heap = np.zeros((outcomes, 1, 1)), np.full((1, len(FIELDS)), np.inf)
-    return Records(best, heap, np.zeros_like(places), places, critical_values(), np.zeros(1, dtype=np.int64))
+    return Records(
+        best, heap, heap, np.zeros_like(places), places, critical_values(), np.zeros(1, dtype=np.int64)
+    )
 
 
 @inlined
@@ -64,6 +69,13 @@ def keep(
     records.best[outcome, row, column] = max(records.best[outcome, row, column], score)
     earlier = float(min(records.places[a], records.places[b]))
     later = float(max(records.places[a], records.places[b]))
+    fields, square = (
+        (score, earlier, later, statistic, float(df), residual_df),
+        row * records.best.shape[2] + column,
+    )
+    if _ranks_below(records.leaders, square, score, earlier, later):
+        for field, value in enumerate(fields):
+            records.leaders[square, field] = value
     if not _ranks_below(top, 0, score, earlier, later):
         return
     hole = 0
@@ -78,7 +90,7 @@ def keep(
         for field in range(top.shape[1]):
             top[hole, field] = top[child, field]
         hole = child
-    for field, value in enumerate((score, earlier, later, statistic, float(df), residual_df)):
+    for field, value in enumerate(fields):
         top[hole, field] = value
 
 
@@ -90,7 +102,11 @@ def _ranks_below(top: Floats, row: int, score: float, earlier: float, later: flo
     return bool(top[row, EARLIER] > earlier or (top[row, EARLIER] == earlier and top[row, LATER] > later))
 
 
+def ranking(pairs: Floats) -> Ints:
+    """The rows that hold a pair, best first."""
+    rows = np.flatnonzero(pairs[:, SCORE] > NOTHING)
+    return rows[np.lexsort((pairs[rows, LATER], pairs[rows, EARLIER], -pairs[rows, SCORE]))]
+
+
 def best_of(pairs: Floats, count: int) -> Floats:
-    """The best rows, in order."""
-    pairs = pairs[pairs[:, SCORE] > NOTHING]
-    return pairs[np.lexsort((pairs[:, LATER], pairs[:, EARLIER], -pairs[:, SCORE]))[:count]]
+    return pairs[ranking(pairs)[:count]]

@@ -4,8 +4,9 @@ import numpy as np
 from scipy import special
 
 from twolocus.engine.arrays import Floats, Ints
-from twolocus.engine.scan.bits import UNCALLED, Words
-from twolocus.engine.scan.sums import add_up, margins, summands
+from twolocus.engine.bitsets import UNCALLED
+from twolocus.engine.scan.packed import PackedScan
+from twolocus.engine.scan.sums import plane_sums
 
 
 def fit_logistic(terms: Floats, affected: Floats, strata: Ints, penalties: Floats) -> Floats:
@@ -41,21 +42,21 @@ def least_squares(
     return step, values - centred[-1] + step @ centred[:-1]
 
 
-def strongest(planes: Words, residuals: Floats, units: Ints, taken: list[int]) -> tuple[float, int]:
+def strongest(scan: PackedScan, residuals: Floats, units: Ints, taken: list[int]) -> tuple[float, int]:
     """By a score test: how many markers would do as well by chance, and the best. A unit's samples count together."""
-    size = len(residuals)
-    variance = (np.bincount(units, residuals - residuals.mean()) ** 2).sum() / size
+    variance = (np.bincount(units, residuals - residuals.mean()) ** 2).sum() / len(residuals)
     if variance < 1e-12:
         return np.inf, 0
-    data = summands(planes, np.ones(size), np.empty((size, 0)), residuals[None])
-    add_up(planes, 0, len(planes), of_all := margins(range(len(planes)), data), data)
-    counts, sums = of_all.sums[:, :UNCALLED].transpose(2, 0, 1)
+    counts, sums = scan.counts[:, :UNCALLED], plane_sums(scan.genotypes, residuals[:, None])[:, :UNCALLED, 0]
     between = (sums**2 / np.maximum(counts, 1)).sum(axis=1)
     statistics = np.maximum(between - sums.sum(axis=1) ** 2 / np.maximum(counts.sum(axis=1), 1), 0) / variance
     statistics[taken] = 0
-    p_values = special.chdtrc(np.maximum(np.count_nonzero(counts, axis=1) - 1, 1), statistics)
-    best = int(np.lexsort((-statistics, p_values))[0])
-    return float(p_values[best]) * len(planes), best
+    dfs = np.maximum(np.count_nonzero(counts, axis=1) - 1, 1)
+    leaders = [int(np.argmax(np.where(dfs == df, statistics, -1))) for df in np.unique(dfs)]
+    p_value, _, best = min(
+        (special.chdtrc(dfs[each], statistics[each]), -statistics[each], each) for each in leaders
+    )
+    return float(p_value) * len(counts), best
 
 
 def tamed(residuals: Floats) -> Floats:

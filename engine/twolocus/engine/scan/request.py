@@ -1,11 +1,12 @@
 """The request of a pair scan."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from twolocus.engine import limits
 from twolocus.engine.data.example import EXAMPLE_ID
+from twolocus.engine.data.regions import Region
 from twolocus.engine.data.request import (
     Recode,
     ScanTest,
@@ -15,9 +16,9 @@ from twolocus.engine.data.request import (
     WithRelatives,
     WithSex,
 )
-from twolocus.engine.schema import Alpha, JobRequest, Label, ObservedDesign, Replicates
+from twolocus.engine.schema import Alpha, JobRequest, Label, ObservedDesign, Probability, Replicates
 
-Names = Annotated[list[Label], Field(min_length=1, max_length=limits.COLUMNS, fail_fast=True)]
+Names = Annotated[list[Label], Field(min_length=1, max_length=limits.MARKERS, fail_fast=True)]
 
 
 class PairScanRequest(JobRequest, WithCovariates, WithConditions, WithRelatives, WithSex):
@@ -29,6 +30,16 @@ class PairScanRequest(JobRequest, WithCovariates, WithConditions, WithRelatives,
     """Test only pairs of one of these columns with one of `markers`. The two sets may overlap."""
     exclude: Names | None = None
     """Columns to leave out of the default `markers`."""
+    regions: Annotated[list[Region] | None, Field(min_length=1, max_length=limits.REGIONS)] = None
+    """Scan only the markers in these, such as `6` or `6:25000000-34000000`, and those of `against`."""
+    exclude_regions: Annotated[list[Region] | None, Field(max_length=limits.REGIONS)] = None
+    min_call_rate: Probability | None = None
+    min_allele_frequency: float | None = Field(None, ge=0, le=0.5)
+    """Of the rarer allele."""
+    min_hardy_weinberg_p: Probability | None = None
+    """Of the exact test, among the unaffected if the trait is binary."""
+    max_r2: float | None = Field(None, gt=0, lt=1)
+    """Prune a marker whose r² with one of the last 100 that were kept is above this."""
     genotypes: list[Label] | None = Field(None, min_length=3, max_length=3)
     """The labels of 1/1, 1/2 and 2/2 at every marker, where they cannot be worked out."""
     autosomal: bool = False
@@ -45,9 +56,17 @@ class PairScanRequest(JobRequest, WithCovariates, WithConditions, WithRelatives,
     top: int = Field(100, ge=1, le=limits.SCAN_TOP_PAIRS)
     """How many of the best pairs to report."""
     replicates: Replicates = 199
-    """Each is a whole scan of a trait without the tested effect. With 0, nothing is adjusted for the many tests."""
+    """Scans of a trait without the tested effect. With 0, nothing is adjusted for the many tests."""
+    resampling: Literal["full", "tail"] | None = None
+    """Whole scans, or a tail fitted to one scan's work for every 100 replicates. By default `tail` from 10 million pairs."""
     alpha: Alpha = 0.05
     """The family-wise error rate at which a pair is significant."""
+
+    @property
+    def filters(self) -> list[str]:
+        """The fields that may remove markers."""
+        named = "regions exclude_regions min_call_rate min_allele_frequency min_hardy_weinberg_p max_r2"
+        return [name for name in named.split() if getattr(self, name)]
 
     @model_validator(mode="after")
     def _excludes_only_by_default(self) -> Self:

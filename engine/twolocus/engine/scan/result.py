@@ -4,10 +4,10 @@ from twolocus.engine.data.accounting import SampleAccount
 from twolocus.engine.data.loci import LocusEcho
 from twolocus.engine.data.table import examples
 from twolocus.engine.interaction.result import LocusAssociation
-from twolocus.engine.reports.phrases import evidence
+from twolocus.engine.reports.phrases import evidence, joined
 from twolocus.engine.reports.result import JobResult
-from twolocus.engine.scan.markers import SkippedMarker
-from twolocus.engine.scan.peaks import LodThreshold, Peak, SingleLocus, finding_of
+from twolocus.engine.scan.panel import SkippedCount, SkippedMarker
+from twolocus.engine.scan.peaks import MOST_NAMED, LodThreshold, Peak, SingleLocus, finding_of
 from twolocus.engine.schema import AnyObject, Position, ReplyModel
 
 VERDICTS = {
@@ -49,6 +49,8 @@ class ScannedPair(ReplyModel):
     """Whether `p_value_adjusted` is within alpha."""
     verdict: str | None = None
     """That of its follow-up test, for the leading pairs."""
+    peak: int | None = None
+    """Which of the `peaks` it belongs to, from 1, outside a cross."""
     sample_size: int
     """The samples that are called at both markers or, in a cross, all."""
     within: str | None = None
@@ -104,6 +106,8 @@ class PairScanResult(SampleAccount, JobResult):
     pairs: list[ScannedPair]
     """The best, by rising `p_value_unadjusted`."""
     replicates: int
+    resampling: str | None = None
+    """full or tail, if there are replicates."""
     thresholds: list[ScanThreshold]
     main_effect_markers: list[str]
     """Those whose single-locus effects the replicates keep, strongest first."""
@@ -114,11 +118,13 @@ class PairScanResult(SampleAccount, JobResult):
     loci: list[LocusEcho]
     """How each marker of `pairs` was read."""
     skipped_markers: list[SkippedMarker]
+    """Of those that a filter removed, or that do not vary, the first 5,000 for each reason."""
+    skipped_counts: list[SkippedCount] | None = None
     bins: list[MarkerBin]
     grid: list[GridCell]
     """Two bins with no tested pair between them have no entry."""
     peaks: list[Peak] | None = None
-    """In a cross, one for each two chromosomes. Those with a finding come first."""
+    """In a cross, one for each two chromosomes, and those with a finding first. Otherwise up to 100 signals, best first."""
     single_loci: list[SingleLocus] | None = None
     """In a cross, every place by itself."""
     lod_thresholds: list[LodThreshold] | None = None
@@ -137,16 +143,28 @@ class PairScanResult(SampleAccount, JobResult):
             finding_of(
                 self.peaks, self.best_single_loci(), self.options["alpha"], binary=self.trait_type == "binary"
             )
-            if self.peaks
-            else self._best_pair() + verdict
+            if self.peaks and self.single_loci
+            else self._best_pair() + self._signals() + verdict
         )
-        if self.peaks and (
+        if self.single_loci and (
             linked := [each for each in self.skipped_markers if each.reason == "not_autosomal"]
         ):
             found += f" Not scanned, as they are not autosomal: {examples([each.name for each in linked])}. {linked[0].detail}"
         return found + f" Not scanned, as they could not be read as markers: {examples(unread)}." * bool(
             unread
         )
+
+    def _signals(self) -> str:
+        """How many findings the significant pairs are, if linkage makes that another number."""
+        peaks = [peak for peak in self.peaks or () if peak.finding]
+        if not peaks or len(peaks) == sum(bool(pair.significant) for pair in self.pairs):
+            return ""
+        if len(peaks) == 1:
+            return " They repeat one signal, through linkage."
+        others = [f"{peak.a} with {peak.b}" for peak in peaks[1:MOST_NAMED]] + ["more"] * (
+            len(peaks) > MOST_NAMED
+        )
+        return f" Allowing for linkage there are {len(peaks)} signals: that pair, {joined(others)}."
 
     def _best_pair(self) -> str:
         if not self.pairs:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from twolocus.engine.arrays import Floats, Ints
+from twolocus.engine.arrays import Floats, Ints, Words
+from twolocus.engine.bitsets import UNCALLED
 from twolocus.engine.compiled import inner
-from twolocus.engine.scan.bits import OVERRUN, UNCALLED, Words, list_shared
+from twolocus.engine.scan.bits import OVERRUN, list_shared
 from twolocus.engine.scan.bounds import (
     Constants,
     cases_of_any,
@@ -17,6 +18,7 @@ from twolocus.engine.scan.bounds import (
     means_of_called,
 )
 from twolocus.engine.scan.equations import ComparedModels
+from twolocus.engine.scan.genotypes import allele_variances
 from twolocus.engine.scan.lanes import LANES
 from twolocus.engine.scan.levels import COUNT, Halves, Levels, Wholes, in_tiles
 from twolocus.engine.scan.packed import MOST_BINS, Block
@@ -78,9 +80,8 @@ def confounding_by_marker(counts: Ints | Wholes, loadings: Floats) -> Floats:
 
     The covariates were fitted to all the samples, and would fit a part of them otherwise.
     """
-    shares = counts / counts.sum(axis=1, keepdims=True)
-    variances = shares @ [0, 1, 4, 0] - (shares @ [0, 1, 2, 0]) ** 2 / (1 - shares[:, UNCALLED]).clip(1e-12)
-    return np.asarray((loadings**2).sum(axis=1) / variances.clip(1e-12) + shares[:, UNCALLED])
+    variances = allele_variances(counts.astype(np.int64)).clip(1e-12)
+    return np.asarray((loadings**2).sum(axis=1) / variances + counts[:, UNCALLED] / counts.sum(axis=1))
 
 
 def screen_of_cases(planes: Words, affected: Floats, block: Block, models: ComparedModels) -> Screen:

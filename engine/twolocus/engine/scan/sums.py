@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twolocus.engine.arrays import Floats, Ints
+from twolocus.engine.arrays import Floats, Ints, Words
+from twolocus.engine.bitsets import UNCALLED
 from twolocus.engine.compiled import inner
-from twolocus.engine.scan.bits import OVERRUN, UNCALLED, Words, list_shared, loose_sum
+from twolocus.engine.scan.bits import OVERRUN, list_shared, loose_sum, popcount
+from twolocus.engine.scan.genotypes import Genotypes
 
 
 class Summands(NamedTuple):
@@ -51,6 +53,37 @@ def margins(markers: range, data: Summands) -> Margins:
     return Margins(
         markers.start, np.empty((len(markers), 4, data.values.shape[1])), np.full(len(markers), -1)
     )
+
+
+def plane_sums(genotypes: Genotypes, values: Floats) -> Floats:
+    """Markers by planes by the columns of `values`, which has a row for each sample."""
+    sums, values = np.empty((len(genotypes), 4, values.shape[1])), np.ascontiguousarray(values)
+    samples, totals = np.empty(len(values) + OVERRUN, np.int64), values.sum(axis=0)
+    for start, planes in zip(genotypes.starts.tolist(), genotypes.by_pages(), strict=False):
+        _sum_planes(planes, values, totals, samples, sums[start : start + len(planes)])
+    return sums
+
+
+@inner
+def _sum_planes(planes: Words, values: Floats, totals: Floats, samples: Ints, sums: Floats) -> None:
+    for marker in range(len(planes)):
+        largest = most = 0
+        for plane in range(4):
+            count = 0
+            for word in range(planes.shape[2]):
+                count += popcount(planes[marker, plane, word])
+            if count > most:
+                largest, most = plane, count
+        rest = sums[marker, largest]
+        for column in range(len(totals)):
+            rest[column] = totals[column]
+        for plane in range(4):
+            if plane != largest:
+                _sum_shared(
+                    planes[marker, plane], planes[marker, plane], values, samples, sums[marker, plane]
+                )
+                for column in range(len(totals)):
+                    rest[column] -= sums[marker, plane, column]
 
 
 @inner

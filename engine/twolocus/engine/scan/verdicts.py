@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from twolocus.engine.bitsets import UNCALLED, unpack_flags
 from twolocus.engine.data.accounting import Account
 from twolocus.engine.data.loci import CodedLocus
 from twolocus.engine.data.observations import Observations
@@ -11,7 +12,6 @@ from twolocus.engine.interaction.design import require_variation
 from twolocus.engine.interaction.examination import Examination, concluded
 from twolocus.engine.interaction.request import InteractionTestRequest
 from twolocus.engine.interaction.result import InteractionTestResult
-from twolocus.engine.scan.bits import UNCALLED, unpack_planes
 from twolocus.engine.scan.loading import Reading
 from twolocus.engine.scan.packed import PackedScan
 from twolocus.engine.scan.result import ScannedPair
@@ -19,17 +19,22 @@ from twolocus.engine.scan.result import ScannedPair
 MOST_VERDICTS = 10
 
 
-def is_leading(rank: int, pair: ScannedPair) -> bool:
-    return rank == 0 or (rank < MOST_VERDICTS and pair.significant is not False)
+def leading_among(pairs: list[ScannedPair]) -> list[int]:
+    """The ranks of the best pair and, unless they are not significant, of the first pairs and of the first peaks' best."""
+    of_peaks = sorted(
+        {pair.peak: rank for rank, pair in reversed(list(enumerate(pairs))) if pair.peak}.values()
+    )
+    ranks = {*range(len(pairs))[:MOST_VERDICTS], *of_peaks[:MOST_VERDICTS]}
+    return sorted(rank for rank in ranks if rank == 0 or pairs[rank].significant is not False)
 
 
 def verdict_on(scan: PackedScan, reading: Reading, pair: ScannedPair, markers: list[int]) -> str:
     """`markers` are the pair's, by their order in the scan. The scan's own replicates stand in for a bootstrap."""
-    calls = unpack_planes(scan.planes[markers], len(scan.trait)).argmax(axis=1)
+    calls = unpack_flags(scan.genotypes.planes(markers), len(scan.trait)).argmax(axis=1)
     used = (calls != UNCALLED).all(axis=0)
     a, b = (
         CodedLocus(codes, reading.loci[place], scan.marker_map.crossed).among(used)
-        for codes, place in zip(calls, scan.places[markers], strict=True)
+        for codes, place in zip(calls, scan.places[markers].tolist(), strict=True)
     )
     measured, transform = reading.measured[used], scan.request.trait.rescaling
     data = Observations(

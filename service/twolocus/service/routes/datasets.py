@@ -8,7 +8,8 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from twolocus.engine import limits
-from twolocus.engine.data.description import DatasetDescription, DatasetSummary
+from twolocus.engine.data.description import COLUMNS_ON_PAGE, ColumnPage, DatasetDescription, DatasetSummary
+from twolocus.engine.data.regions import Region
 from twolocus.engine.data.request import UploadOptions
 from twolocus.engine.data.table import UploadedFile
 from twolocus.engine.errors import InputError, validated
@@ -129,6 +130,27 @@ def get_dataset(request: Request, caller: Calling, dataset_id: ReadId) -> Respon
     if is_unchanged(request, headers := tagged(summary.to_json())):
         return Response(status_code=304, headers=headers)
     return json_response(caller.datasets.description(summary.id), headers=headers)
+
+
+@router.get("/{id}/columns", response_model=ColumnPage)
+async def list_columns(
+    backend: Shared,
+    caller: Calling,
+    dataset_id: ReadId,
+    search: Annotated[
+        str | None, Query(max_length=500, description="A part of the name, in any letter case.")
+    ] = None,
+    region: Annotated[Region | None, Query(description="Such as `6` or `6:25000000-34000000`.")] = None,
+    limit: Annotated[
+        int, Query(ge=1, le=10 * COLUMNS_ON_PAGE, description="The most columns on a page.")
+    ] = COLUMNS_ON_PAGE,
+    cursor: Cursor = None,
+) -> Response:
+    """Describe a dataset's columns, a page at a time, or find some of them."""
+    if dataset_id == LATEST:
+        dataset_id = await run_in_threadpool(caller.datasets.newest_id)
+    errand = partial(errands.columns, dataset_id, search, region, cursor, limit)
+    return json_response(await backend.helpers.run(backend.helpers.drawing, caller.owner, errand))
 
 
 @router.delete("/{id}", status_code=204)

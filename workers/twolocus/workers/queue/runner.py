@@ -3,7 +3,10 @@
 import logging
 import time
 from contextlib import suppress
+from functools import partial
+from operator import itemgetter
 
+from cachetools import LRUCache
 from celery import Celery
 from redis import RedisError
 
@@ -25,6 +28,7 @@ TURN_SECONDS, SMALL_TURN_SECONDS = 0.1, 0.7
 """A job keeps its process until it has had this long. In the seat for small jobs it gets time to finish."""
 SHIFT_SECONDS = 1
 """Celery gets its process back after this long, so that it can shut down."""
+KEPT_PLAN_BYTES, MOST_KEPT_PLANS = 2**27, 8
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +40,7 @@ class Runner:
         self.tasks = TaskStore(self._redis, settings)
         self._busy = False
         self._starved_since: float | None = None
-        self._last_stage: tuple[str, Stage] | None = None
+        self._stages = LRUCache[str, tuple[Stage, int]](KEPT_PLAN_BYTES, itemgetter(1))
 
     def is_starved(self) -> bool:
         """Whether messages have long been waiting while this process had nothing to do. Ask about once a second."""
@@ -106,12 +110,18 @@ class Runner:
         return log.info("Job succeeded", extra={"job_id": lease.job_id})
 
     def _stage(self, lease: Lease) -> Stage:
-        """A stage can hold a whole dataset, and the next task is most often of the same one."""
-        if self._last_stage is None or self._last_stage[0] != lease.stage:
+        """Jobs take turns, so the latest plans are kept."""
+        if lease.stage not in self._stages:
             packed = self.tasks.plan(lease)
             self.tasks.require_held(lease)  # Otherwise the plan might be that of a later stage.
-            self._last_stage = lease.stage, unpack_stage(packed)
-        return self._last_stage[1]
+            for earlier in [name for name in self._stages if name.startswith(f"{lease.job_id}:")]:
+                del self._stages[earlier]
+            weight = min(max(len(packed), KEPT_PLAN_BYTES // MOST_KEPT_PLANS), KEPT_PLAN_BYTES // 2)
+            self._stages[lease.stage] = (
+                unpack_stage(packed, partial(self.tasks.shelved, lease.job_id)),
+                weight,
+            )
+        return self._stages[lease.stage][0]
 
     def _inputs(self, lease: Lease) -> tuple[JobRequest, DatasetStore, str | None]:
         request = JOBS[lease.kind].request_type.model_validate_json(self.tasks.request(lease))

@@ -1,23 +1,27 @@
 """Datasets in Redis: a small record, and compressed blocks of columns that load one at a time."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
 import zstandard
 
-from twolocus.engine.data.description import DatasetSummary
+from twolocus.engine.data.dataset import Dataset
+from twolocus.engine.data.description import DatasetOverview, DatasetSummary
 from twolocus.engine.data.example import EXAMPLE_ID, example_dataset
-from twolocus.workers.errors import ConflictError, NotFoundError, StoreUnavailableError
+from twolocus.engine.errors import TooLargeError
+from twolocus.workers.errors import ConflictError, NotFoundError, RefusalError, StoreUnavailableError
 from twolocus.workers.settings import Settings
 from twolocus.workers.store import disk
-from twolocus.workers.store.blocks import PackedDataset, StoredDataset
+from twolocus.workers.store.blocks import StoredDataset, blocks_of
 from twolocus.workers.store.connection import key
 from twolocus.workers.store.idempotency import Idempotency
 from twolocus.workers.store.script import operate
 from twolocus.workers.store.space import Room, require_room, require_storable
+
+BATCH_BYTES = 2**26
 
 
 class DatasetStore:
@@ -26,17 +30,37 @@ class DatasetStore:
     def __init__(self, redis: Any, settings: Settings, owner: str) -> None:
         self._redis, self._settings, self._owner = redis, settings, owner
 
-    def require_room(self, size: int = 0) -> None:
-        require_room(self._redis, self._settings, self._owner, size)
+    def require_room(self) -> None:
+        require_room(self._redis, self._settings, self._owner)
 
-    def add(self, dataset_id: str, dataset: PackedDataset, idempotency: Idempotency | None) -> str:
+    def add(self, dataset_id: str, dataset: Dataset, idempotency: Idempotency | None) -> str:
         """Store a dataset for good, and give its id or that of its double."""
-        self.require_room(sum(map(len, dataset.blocks.values())))
-        require_storable(self._redis, *dataset.blocks.values())
         summary = dataset.overview.to_dict() | {"id": dataset_id, "created_at": datetime.now(UTC).isoformat()}
         record = {"summary": json.dumps(summary)} | (idempotency.fields if idempotency else {})
-        stored_as = self.write(record, dataset.blocks.items())
+        stored_as = self.write(record, self._while_there_is_room(dataset_id, blocks_of(dataset)))
         return (idempotency and idempotency.earlier(self._redis)) or stored_as
+
+    def _while_there_is_room(
+        self, dataset_id: str, blocks: Iterator[tuple[str, bytes]]
+    ) -> Iterator[tuple[str, bytes]]:
+        """Room is asked for a large batch at a time, and so for most datasets before anything is written."""
+        written = 0
+        while True:
+            batch, size = [], 0
+            while size < BATCH_BYTES and (block := next(blocks, None)):
+                batch.append(block)
+                size += len(block[1])
+            if not batch:
+                return
+            try:
+                require_room(self._redis, self._settings, self._owner, size, written)
+                require_storable(self._redis, *(content for _, content in batch))
+            except (RefusalError, TooLargeError):
+                if written:
+                    self._redis.unlink(key("dataset", dataset_id, "blocks"))
+                raise
+            yield from batch
+            written += size
 
     def write(self, record: Mapping[str, str], named_blocks: Iterable[tuple[str, bytes]]) -> str:
         summary, count, size = _summary(record["summary"], 0), 0, 0
@@ -63,16 +87,14 @@ class DatasetStore:
     def summary(self, dataset_id: str) -> DatasetSummary:
         if dataset_id == EXAMPLE_ID:
             since = datetime.fromtimestamp(0, UTC)
-            return DatasetSummary(
-                id=dataset_id, created_at=since, stored_bytes=0, **dict(_example().overview)
-            )
+            return DatasetSummary(id=dataset_id, created_at=since, stored_bytes=0, **dict(_example()[0]))
         record = self._redis.hgetall(key("dataset", dataset_id)) if dataset_id.isalnum() else {}
         if record.get(b"owner") != self._owner.encode():
             raise NotFoundError("There is no such dataset.")
         return _summary(record[b"summary"], record[b"stored_bytes"])
 
     def description(self, dataset_id: str) -> bytes:
-        """The JSON of a `DatasetDescription`, which can be megabytes and so is never parsed here."""
+        """The JSON of a `DatasetDescription`, as it is stored."""
         summary = self.summary(dataset_id).to_json()
         return summary[:-1] + b"," + zstandard.decompress(self._block(dataset_id, "details"))[1:]
 
@@ -103,7 +125,7 @@ class DatasetStore:
 
     def _block(self, dataset_id: str, name: str) -> bytes:
         if dataset_id == EXAMPLE_ID:
-            return _example().blocks[name]
+            return _example()[1][name]
         if (block := self._redis.hget(key("dataset", dataset_id, "blocks"), name)) is None:
             raise NotFoundError("There is no such dataset.")
         return bytes(block)
@@ -114,5 +136,5 @@ def _summary(stored: str | bytes, size: int) -> DatasetSummary:
 
 
 @cache
-def _example() -> PackedDataset:
-    return PackedDataset.of(example_dataset())
+def _example() -> tuple[DatasetOverview, dict[str, bytes]]:
+    return (dataset := example_dataset()).overview, dict(blocks_of(dataset))

@@ -29,6 +29,8 @@ class Progress(ReplyModel):
 
     completed: int
     total: int
+    seconds_left: int | None = None
+    """Of a running job, at its pace so far. It grows too if the analysis needs another stage."""
 
 
 class JobSummary(ReplyModel):

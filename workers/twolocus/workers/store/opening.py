@@ -8,7 +8,7 @@ from twolocus.workers.errors import StartError
 from twolocus.workers.store.connection import key
 from twolocus.workers.store.script import operate
 
-FORMAT = 2
+FORMAT = 3
 """Raise this, and migrate, when stored data change their layout."""
 
 DURABLE_SETTINGS = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}

@@ -1,7 +1,7 @@
 """Whether there is room for more: on the disk, in the store, and in one key's share of it."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 from twolocus.engine.errors import TooLargeError
@@ -48,10 +48,11 @@ class Room:
         return QuotaError(f"{holds} {in_mib(self.key)}. {ADVICE}")
 
 
-def require_room(redis: Any, settings: Settings, owner: str, size: int = 0) -> None:
+def require_room(redis: Any, settings: Settings, owner: str, size: int = 0, written: int = 0) -> None:
+    """`written` is in the store already, and has yet to count against the owner's share."""
     room = Room.of(redis, settings)
-    if shortage := operate(redis, "shortage", owner, size, room.to_json()):
-        raise room.refusal(shortage[0], shortage[1], size)
+    if shortage := operate(redis, "shortage", owner, size, replace(room, key=room.key - written).to_json()):
+        raise room.refusal(shortage[0], shortage[1] - written * (shortage[0] != b"key"), size + written)
 
 
 def require_disk(redis: Any, settings: Settings) -> None:

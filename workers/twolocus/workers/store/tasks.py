@@ -1,8 +1,10 @@
 """Jobs as workers see them: tasks to claim, hold and finish."""
 
+import hashlib
 import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import zstandard
@@ -116,7 +118,14 @@ class TaskStore:
         self._write(lease, "store_part", lease.step, part)
 
     def next_stage(self, lease: Lease, stage: Stage) -> None:
-        self._write(lease, "next_stage", *pack_stage(stage))
+        self._write(lease, "next_stage", *pack_stage(stage, partial(self._shelve, lease)))
+
+    def _shelve(self, lease: Lease, content: bytes) -> str:
+        self._write(lease, "shelve", name := hashlib.sha256(content).hexdigest()[:24], content)
+        return name
+
+    def shelved(self, job_id: str, name: str) -> bytes:
+        return _present(self._redis.hget(key("job", job_id, "shelf"), name))
 
     def succeed(self, lease: Lease, result: bytes, artifacts: list[str], *, keep_parts: bool) -> None:
         self._write(lease, "succeed", zstandard.compress(result), " ".join(artifacts), int(keep_parts))
@@ -162,14 +171,14 @@ class TaskStore:
     def _can_write(self, size: int = 0) -> bool:
         return can_write(self._redis, self._settings, size)
 
-    def _write(self, lease: Lease, operation: str, *arguments: str | bytes | int) -> None:
+    def _write(self, lease: Lease, operation: str, *arguments: str | bytes | float) -> None:
         values = [argument for argument in arguments if isinstance(argument, bytes)]
         require_storable(self._redis, *values)
         if not self._can_write(sum(map(len, values))):
             raise DiskFullError("The store's disk is full.")
         self._as_holder(lease, operation, *arguments)
 
-    def _as_holder(self, lease: Lease, operation: str, *arguments: str | bytes | int) -> int:
+    def _as_holder(self, lease: Lease, operation: str, *arguments: str | bytes | float) -> int:
         if (
             answer := operate(self._redis, "as_holder", operation, lease.task, lease.token, *arguments)
         ) is None:

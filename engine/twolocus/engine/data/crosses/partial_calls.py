@@ -7,11 +7,11 @@ import numpy as np
 
 from twolocus.engine.data.alleles import split_alleles
 from twolocus.engine.data.codings import CARRIER, NEGATION
+from twolocus.engine.data.columns import Column
 from twolocus.engine.data.crosses.meiosis import Masks
 from twolocus.engine.data.labels import comparable
 from twolocus.engine.data.loci import CodedLocus, LocusEcho, code_locus
 from twolocus.engine.data.request import Locus
-from twolocus.engine.data.table import Column
 from twolocus.engine.data.variable import Variable
 
 NOT_FIRST, NOT_LAST = 0b110, 0b011

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from twolocus.engine.arrays import Floats, Ints
+from twolocus.engine.data.columns import Column
 from twolocus.engine.data.crosses.meiosis import Chromosome, Masks
 from twolocus.engine.data.crosses.partial_calls import read_masks
 from twolocus.engine.data.loci import UNPLACED, LocusEcho
 from twolocus.engine.data.sex import SexGroups, SexLinkedError, is_x, named_linkage
-from twolocus.engine.data.table import Column
 from twolocus.engine.data.variable import Variable
 from twolocus.engine.errors import InputError
 from twolocus.engine.schema import CROSSES, INBRED_LINES

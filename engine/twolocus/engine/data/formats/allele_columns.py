@@ -6,9 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from twolocus.engine.data.columns import Column
 from twolocus.engine.data.labels import missing_labels
 from twolocus.engine.data.pairing import paired
-from twolocus.engine.data.table import Column, Table, note_on, plain
+from twolocus.engine.data.table import Table, note_on, plain
 from twolocus.engine.errors import InputError
 
 UNNAMED = re.compile(r"column \d+|Unnamed: \d+|X(\.\d+)?|\.\.\.\d+")

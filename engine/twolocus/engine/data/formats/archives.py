@@ -6,6 +6,7 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import IO, Any
 
@@ -17,6 +18,7 @@ from twolocus.engine.errors import InputError, TooLargeError
 
 WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 MOST_LAYERS = 3
+VCF_MAGIC = b"##fileformat=VCF"
 OPENERS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh91AY": bz2.open,
@@ -36,6 +38,10 @@ DAMAGE = (
 )
 
 
+def damaged(file: UploadedFile, error: Exception) -> InputError:
+    return InputError(f"The archive is damaged, cut short or encrypted: {error}", file=file.name)
+
+
 def base_name(name: str) -> str:
     return PureWindowsPath(name).name[-200:] or "file"
 
@@ -50,8 +56,8 @@ def is_clutter(name: str) -> bool:
 
 
 def starts_with(file: UploadedFile, magic: bytes) -> bool:
-    with file.path.open("rb") as stream:
-        return stream.read(len(magic)) == magic
+    with file.opener(file.path, "rb") as stream:
+        return bool(stream.read(len(magic)) == magic)
 
 
 class Unpacker:
@@ -67,6 +73,10 @@ class Unpacker:
         try:
             if opener := next((each for magic, each in OPENERS.items() if starts_with(file, magic)), None):
                 name = file.name[: -len(file.suffix)] if file.suffix in COMPRESSED else file.name
+                # As text, the calls of an array take many gigabytes.
+                if starts_with(packed := replace(file, name=name, opener=opener), VCF_MAGIC):
+                    yield packed
+                    return
                 with opener(file.path, "rb") as stream:
                     inside = self._copy(name, file.folder, stream)
                 yield from self.unpack(inside, layers + 1)
@@ -76,9 +86,7 @@ class Unpacker:
             else:
                 yield file
         except DAMAGE as error:
-            raise InputError(
-                f"The archive is damaged, cut short or encrypted: {error}", file=file.name
-            ) from None
+            raise damaged(file, error) from None
 
     def _unzip(self, file: UploadedFile, archive: zipfile.ZipFile, layers: int) -> Iterator[UploadedFile]:
         self._require_room(file.name, sum(member.file_size for member in archive.infolist()))

@@ -10,13 +10,14 @@ from twolocus.engine.arrays import Ints
 from twolocus.engine.data.alleles import split_alleles
 from twolocus.engine.data.calls import is_no_call
 from twolocus.engine.data.codings import STATUS
+from twolocus.engine.data.columns import Codes, Column
 from twolocus.engine.data.formats.grid import Grid
 from twolocus.engine.data.formats.marker_rows import CHROMOSOME_NAMES, MARKER_NAMES, POSITION_NAMES
 from twolocus.engine.data.ids import ID_NAMES, NO_ID
 from twolocus.engine.data.labels import comparable, missing_labels
 from twolocus.engine.data.pairing import paired
 from twolocus.engine.data.request import UploadOptions
-from twolocus.engine.data.table import Codes, Column, Table, note_on, plain, require_size
+from twolocus.engine.data.table import Table, note_on, plain, require_size
 
 OF_INSTRUMENTS = ["snpname", "snpid", "snpassayname", "assayname", "assayid", "assay"]
 CALL_NAMES = ["genotype", "diplotype", "gt", "gtype", "genotypecall", "call", "result"]

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from twolocus.engine.data.columns import Column
 from twolocus.engine.data.formats.grid import tidied
 from twolocus.engine.data.formats.layout import UNNAMED_FIRST_COLUMN
-from twolocus.engine.data.table import Column, Table, require_size
+from twolocus.engine.data.table import Table, require_size
 from twolocus.engine.errors import InputError
 
 

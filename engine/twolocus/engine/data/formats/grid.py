@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 
 from twolocus.engine import limits
 from twolocus.engine.arrays import Flags, Ints
-from twolocus.engine.data.table import Codes, Column, require_size
+from twolocus.engine.data.columns import Codes, Column
+from twolocus.engine.data.table import require_size
 from twolocus.engine.errors import InputError, TooLargeError
 
 BLOCK_CELLS, BATCH_CELLS = 500_000, 8_000_000

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from twolocus.engine.data.columns import Column
 from twolocus.engine.data.formats.grid import Grid
 from twolocus.engine.data.formats.layout import HEAD_ROWS, find_layout
 from twolocus.engine.data.formats.markers import NO_ALLELE, called_column, marker_name
 from twolocus.engine.data.ids import ID_NAMES
-from twolocus.engine.data.table import Column, Table, plain, require_size
+from twolocus.engine.data.table import Table, plain, require_size
 from twolocus.engine.errors import InputError
 
 MARKER_NAMES = ["rs", "rsid", "snp", "snpid", "snpname", "marker", "markerid", "markername", "probesetid"]

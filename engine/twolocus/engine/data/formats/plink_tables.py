@@ -4,10 +4,11 @@ import re
 from dataclasses import replace
 from pathlib import PurePath
 
+from twolocus.engine.data.columns import Column
 from twolocus.engine.data.formats.grid import Grid
 from twolocus.engine.data.formats.layout import TableLayout
 from twolocus.engine.data.loci import DOSAGE
-from twolocus.engine.data.table import Column, Table
+from twolocus.engine.data.table import Table
 from twolocus.engine.errors import InputError
 
 PHENOTYPE_SUFFIXES = {".phe", ".pheno", ".cov", ".covar"}

@@ -12,12 +12,13 @@ import numpy as np
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
+from twolocus.engine.data.columns import Column
 from twolocus.engine.data.formats.delimited import read_grid
 from twolocus.engine.data.formats.layout import find_layout
 from twolocus.engine.data.formats.text import read_text
 from twolocus.engine.data.labels import comparable
 from twolocus.engine.data.sex import DIRECTION_COLUMN, SEX_COLUMN
-from twolocus.engine.data.table import Column, Table, UploadedFile, examples, note_on
+from twolocus.engine.data.table import Table, UploadedFile, examples, note_on
 from twolocus.engine.errors import InputError, TooLargeError
 from twolocus.engine.schema import INBRED_LINES
 

@@ -15,8 +15,9 @@ from twolocus.engine.data.formats import (
     workbook,
 )
 from twolocus.engine.data.formats.allele_columns import with_allele_pairs
-from twolocus.engine.data.formats.archives import Unpacker, starts_with
+from twolocus.engine.data.formats.archives import VCF_MAGIC, Unpacker, starts_with
 from twolocus.engine.data.formats.grid import Grid
+from twolocus.engine.data.formats.keeping import Keeping
 from twolocus.engine.data.formats.layout import find_layout
 from twolocus.engine.data.formats.marker_rows import read_marker_rows
 from twolocus.engine.data.formats.unread import refuse_if_unread
@@ -51,12 +52,14 @@ def read_files(files: list[UploadedFile], options: UploadOptions, scratch: Path)
     tables, files = qtl2.read_cross(controls[0], files) if controls else ([], files)
     for file in files:
         refuse_if_unread(file)
-    unread = list(files)
+    unread, keeping = list(files), Keeping(options)
     for main in (file for file in files if file.suffix in plink.COMPANIONS):
         companions = [_companion(main, suffixes, files) for suffixes in plink.COMPANIONS[main.suffix]]
-        tables.append(plink.read_set(main, *companions, keep_failed=options.keep_failed_calls))
+        tables.append(
+            plink.read_set(main, *companions, keep_failed=options.keep_failed_calls, keeping=keeping)
+        )
         unread = [file for file in unread if file != main and file not in companions]
-    found = [_read_file(file, options, scratch) for file in unread]
+    found = [_read_file(file, options, scratch, keeping) for file in unread]
     rotated = next((each for each in found if isinstance(each, Table) and each.format == "rqtl_csvr"), None)
     widest = max((each.grid.cells.shape[1] for each in found if isinstance(each, Cells)), default=0)
     while found:
@@ -64,7 +67,7 @@ def read_files(files: list[UploadedFile], options: UploadOptions, scratch: Path)
             turned = options.markers_in_rows and each.grid.cells.shape[1] == widest
             each = _table_in(each, options, rotated, turned=turned)
         tables.append(each)
-    return tables
+    return keeping.applied_to(tables)
 
 
 def reshaped(table: Table, options: UploadOptions) -> Table:
@@ -83,11 +86,11 @@ def _companion(main: UploadedFile, suffixes: tuple[str, ...], files: list[Upload
     return found[0]
 
 
-def _read_file(file: UploadedFile, options: UploadOptions, scratch: Path) -> Table | Cells:
+def _read_file(file: UploadedFile, options: UploadOptions, scratch: Path, keeping: Keeping) -> Table | Cells:
     if file.suffix in MAIN_OF:
         raise InputError(f"Upload its {MAIN_OF[file.suffix]} file with it.", file=file.name)
-    if file.suffix in (".vcf", ".bcf") or starts_with(file, vcf.MAGIC) or starts_with(file, vcf.BINARY_MAGIC):
-        return vcf.read_vcf(file, scratch, keep_failed=options.keep_failed_calls)
+    if file.suffix in (".vcf", ".bcf") or starts_with(file, VCF_MAGIC) or starts_with(file, vcf.BINARY_MAGIC):
+        return vcf.read_vcf(file, scratch, keep_failed=options.keep_failed_calls, keeping=keeping)
     if file.suffix in records.SUFFIXES:
         return reshaped(records.read_records(file), options)
     # By content, as LIMS exports named .xls are often plain text.

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from twolocus.engine.data.columns import Column
 from twolocus.engine.data.formats.grid import Grid
 from twolocus.engine.data.formats.layout import TableLayout, comment_rows
 from twolocus.engine.data.ids import ID_NAMES
 from twolocus.engine.data.labels import read_numbers
-from twolocus.engine.data.table import Column, Table, plain
+from twolocus.engine.data.table import Table, plain
 
 CHROMOSOME = re.compile(r"(chr|lg)?[ ._]?([a-z]?\d{1,3}[a-z]?|[xyzwm]|mt|un|[ivx]+)", re.IGNORECASE)
 MOST_CODES = 10

@@ -6,6 +6,7 @@ from dataclasses import replace
 import chardet
 
 from twolocus.engine import limits
+from twolocus.engine.data.formats.archives import DAMAGE, damaged
 from twolocus.engine.data.table import UploadedFile
 from twolocus.engine.errors import InputError, TooLargeError
 
@@ -16,17 +17,21 @@ NOT_TEXT = (
 )
 
 
-def with_encoding(file: UploadedFile) -> UploadedFile:
+def with_encoding(file: UploadedFile, most_bytes: int = -1) -> UploadedFile:
     if file.encoding:
         return file
-    content = file.path.read_bytes()
+    try:
+        with file.opener(file.path, "rb") as stream:
+            content = stream.read(most_bytes)
+    except DAMAGE as error:
+        raise damaged(file, error) from None
     found = chardet.detect(content, max_bytes=1 + len(content), include_encodings=ENCODINGS)["encoding"]
     return replace(file, encoding=found or "utf-8")
 
 
 def read_lines(file: UploadedFile) -> Iterator[str]:
     try:
-        with file.path.open(encoding=with_encoding(file).encoding, newline="") as stream:
+        with file.opener(file.path, "rt", encoding=with_encoding(file).encoding, newline="") as stream:
             for number, line in enumerate(iter(lambda: stream.readline(limits.LINE_CHARACTERS), ""), 1):
                 if len(line) == limits.LINE_CHARACTERS and file.suffix != ".json":
                     raise TooLargeError(
@@ -37,6 +42,8 @@ def read_lines(file: UploadedFile) -> Iterator[str]:
                 yield line.removeprefix("\ufeff")
     except UnicodeError:
         raise InputError(NOT_TEXT, file=file.name) from None
+    except DAMAGE as error:
+        raise damaged(file, error) from None
 
 
 def read_text(file: UploadedFile) -> str:

@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +12,21 @@ import numpy as np
 from cyvcf2 import VCF
 from cyvcf2.cyvcf2 import set_htslib_log_level
 
+from twolocus.engine import limits
 from twolocus.engine.arrays import Flags
+from twolocus.engine.data.columns import Codes, Column, map_numbers
 from twolocus.engine.data.formats.archives import starts_with
-from twolocus.engine.data.formats.markers import called_column, marker_name, passes
-from twolocus.engine.data.formats.text import read_lines
-from twolocus.engine.data.table import Codes, Column, Table, UploadedFile, require_size
-from twolocus.engine.errors import InputError
+from twolocus.engine.data.formats.keeping import Keeping
+from twolocus.engine.data.formats.markers import MarkerTable, called_column, marker_name, passes
+from twolocus.engine.data.formats.text import read_lines, with_encoding
+from twolocus.engine.data.table import Table, UploadedFile
+from twolocus.engine.errors import InputError, TooLargeError
 from twolocus.engine.schema import ResultNote
 
-MAGIC, BINARY_MAGIC = b"##fileformat=VCF", b"BCF\x02"
+BINARY_MAGIC = b"BCF\x02"
 NO_GENOTYPES = "There are no genotypes: a VCF needs samples, variants and tabs."
+BATCH_CHARACTERS = 2**24
+OPENING_PHASE = re.compile(r"\t[|/]")
 DEPTH_FIELDS = "".join(
     f'##FORMAT=<ID={name},Number={number},Type=Integer,Description="Depth">\n'
     for name, number in (("DP", 1), ("AD", "."))
@@ -27,29 +34,41 @@ DEPTH_FIELDS = "".join(
 """Htslib reads an undeclared field as text, and ignores a second declaration."""
 
 
-def read_vcf(file: UploadedFile, scratch: Path, *, keep_failed: bool) -> Table:
-    binary, tidied = starts_with(file, BINARY_MAGIC), scratch / "tidied.vcf"
-    rows = [] if binary else _tidy(file, tidied)
-    columns, dropped, has_calls = list[Column](), Counter[str](), False
+def read_vcf(file: UploadedFile, scratch: Path, *, keep_failed: bool, keeping: Keeping) -> Table:
+    binary, dropped, has_calls = starts_with(file, BINARY_MAGIC), Counter[str](), False
+    markers: MarkerTable | None = None
     set_htslib_log_level(0)
-    try:
-        reader = VCF(str(file.path if binary else tidied))
-        columns.append(Column.of("id", reader.samples))
-        for variant in reader:
-            require_size(file.name, len(reader.samples), len(columns))
-            has_calls |= "GT" in variant.FORMAT
-            columns.append(_variant_column(variant, len(reader.samples), keep_failed, dropped))
-        if len(columns) <= len(rows):
-            raise ValueError
-    except InputError:
-        raise
-    except Exception:  # cyvcf2 raises nothing more specific.
-        message = f"This {'variant' if columns else 'header'} is not valid VCF with uniquely named samples."
-        raise InputError(
-            message, file=file.name, row=rows[len(columns) - 1] if columns and rows else None
-        ) from None
-    if len(columns) == 1 or not reader.samples:
-        raise InputError(NO_GENOTYPES, file=file.name)
+    for path, rows in [(file.path, [])] if binary else _tidied(file, scratch / "tidied.vcf", keeping):
+        part, read = "header", 0
+        try:
+            with closing(VCF(str(path))) as reader:
+                if not (size := len(reader.samples)):
+                    raise InputError(NO_GENOTYPES, file=file.name)
+                ids, part = Column.of("id", reader.samples), "variant"
+                markers = markers or MarkerTable(
+                    Table(file.name, "bcf" if binary else "vcf", [ids], id_column="id")
+                )
+                for variant in reader:
+                    name = marker_name(variant.ID, variant.CHROM, variant.POS)
+                    if keeping.wants(name, variant.CHROM, variant.POS):
+                        has_calls |= "GT" in variant.FORMAT
+                        markers.add_column(_variant_column(name, variant, size, keep_failed, dropped))
+                    read += 1
+            if read < len(rows):
+                raise ValueError
+        except (InputError, TooLargeError, MemoryError):
+            raise
+        except Exception:  # cyvcf2 raises nothing more specific.
+            message = f"This {part} is not valid VCF with uniquely named samples."
+            raise InputError(
+                message, file=file.name, row=rows[read] if part == "variant" and rows else None
+            ) from None
+    assert markers, "Even a file without variants has one batch"
+    table = markers.whole()
+    if not table.markers and len(table.columns) == 1:
+        if keeping.everything:
+            raise InputError(NO_GENOTYPES, file=file.name)
+        return table
     if not has_calls:
         raise InputError(
             "No variant has genotypes (GT). Make hard calls of its dosages first, as PLINK 2 can.",
@@ -60,47 +79,69 @@ def read_vcf(file: UploadedFile, scratch: Path, *, keep_failed: bool) -> Table:
     notes = [
         ResultNote("dropped_calls", f"{file.name}: some calls are read as missing: {counts}.{keep}")
     ] * bool(counts)
-    return Table(file.name, "bcf" if binary else "vcf", columns, id_column="id", notes=notes)
+    return replace(table, notes=notes)
 
 
-def _tidy(file: UploadedFile, copy: Path) -> list[int]:
-    """Copy without padding, and list the variants' rows. Htslib would cut a short row off with only a warning."""
-    rows: list[int] = []
-    fields = 0
-    with copy.open("w", encoding="utf-8") as target:
-        for number, padded in enumerate(read_lines(file), 1):
-            if not (line := padded.strip()):
-                continue
-            if line.startswith("#"):
-                fields = line.count("\t") + 1
-                target.write(DEPTH_FIELDS * line.startswith("#CHROM") + line + "\n")
-                continue
-            if fields < 10:
-                break
-            if (found := line.count("\t") + 1) != fields:
-                message = f"This row has {found} tab-separated fields and the header has {fields}."
-                raise InputError(message, file=file.name, row=number)
+def _tidied(file: UploadedFile, copy: Path, keeping: Keeping) -> Iterator[tuple[Path, list[int]]]:
+    """Copies of the header with some variants at a time, without padding, and those variants' rows.
+
+    Htslib would cut a short row off with only a warning.
+    """
+    header, lines, rows = list[str](), list[str](), list[int]()
+    fields = besides = 0
+
+    def batch() -> tuple[Path, list[int]]:
+        with copy.open("w", encoding="utf-8") as target:
+            target.writelines(line + "\n" for line in header + lines)
+        return copy, rows
+
+    size = 0
+    for number, padded in enumerate(read_lines(with_encoding(file, most_bytes=BATCH_CHARACTERS)), 1):
+        if not (line := padded.strip()) or line.startswith("#"):
+            if (besides := besides + len(padded) + 10) > limits.VCF_HEADER_CHARACTERS:
+                raise TooLargeError(
+                    f"{file.name} has over {limits.VCF_HEADER_CHARACTERS:,} characters besides its variants, the limit."
+                )
+            if line.startswith("#CHROM") and fields:
+                raise InputError(
+                    "This is a second header. Upload each VCF as a file of its own.",
+                    file=file.name,
+                    row=number,
+                )
+            header += [DEPTH_FIELDS * line.startswith("#CHROM") + line] * bool(line and not fields)
+            fields = line.count("\t") + 1 if line.startswith("#CHROM") else fields
+            continue
+        if fields < 10:
+            break
+        if (found := line.count("\t") + 1) != fields:
+            message = f"This row has {found} tab-separated fields and the header has {fields}."
+            raise InputError(message, file=file.name, row=number)
+        chromosome, position, identifier, _ = line.split("\t", 3)
+        if keeping.wants(
+            marker_name(identifier, chromosome, position), chromosome, map_numbers(position, None)[0]
+        ):
             # From version 4.4, a call may open with its phase.
-            target.write(
-                re.sub(r"\t[|/]", "\t", line) + "\n" if "\t|" in line or "\t/" in line else line + "\n"
-            )
+            lines.append(OPENING_PHASE.sub("\t", line) if "\t|" in line or "\t/" in line else line)
             rows.append(number)
-            require_size(file.name, fields - 9, len(rows))
-    if not rows:
+            if (size := size + len(line)) > BATCH_CHARACTERS:
+                yield batch()
+                lines, rows, size = [], [], 0
+    if fields < 10:
         raise InputError(NO_GENOTYPES, file=file.name)
-    return rows
+    yield batch()
 
 
-def _variant_column(variant: Any, samples: int, keep_failed: bool, dropped: Counter[str]) -> Column:
+def _variant_column(
+    name: str, variant: Any, samples: int, keep_failed: bool, dropped: Counter[str]
+) -> Column:
     # One column for each allele of the widest call, then the phase.
     calls = variant.genotype.array()[:, :-1] if "GT" in variant.FORMAT else np.full((samples, 2), -1)
     for why, failing in () if keep_failed else _failures(variant, calls):
         dropped[why] += int((failing & (calls[:, 0] >= 0)).sum())
         calls[failing] = -1
-    name = marker_name(variant.ID, variant.CHROM, variant.POS)
     column = called_column(name, calls, [variant.REF, *(variant.ALT or ["."])], variant.CHROM)
-    blank = np.array([not label for label in column.labels])[column.codes]
-    dropped["that are partial or not diploid"] += int((blank & (calls >= 0).any(axis=1)).sum())
+    blank = np.array([not label for label in column.labels]).take(column.codes)
+    dropped["that are partial or not diploid"] += int((calls[blank] >= 0).any(axis=1).sum())
     return column.placed(str(variant.POS))
 
 

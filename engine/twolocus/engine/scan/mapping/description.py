@@ -18,12 +18,14 @@ from twolocus.engine.scan.description import (
     scanned_pair,
     thresholds_of,
 )
+from twolocus.engine.scan.family_wise import FamilyWise
 from twolocus.engine.scan.mapping.findings import BlockPeak, GenomeFindings, bins_of
 from twolocus.engine.scan.mapping.genome import Genome, Trial
 from twolocus.engine.scan.mapping.loading import GenomeReading
 from twolocus.engine.scan.mapping.null import Nulls
 from twolocus.engine.scan.mapping.search import LOD, SCORES
 from twolocus.engine.scan.mapping.verdicts import followed_up_at
+from twolocus.engine.scan.panel import counts_of
 from twolocus.engine.scan.peaks import LodThreshold, Peak, SingleLocus
 from twolocus.engine.scan.records import DF, RESIDUAL_DF, SCORE, STATISTIC
 from twolocus.engine.scan.result import GridCell, PairScanResult, ScannedPair
@@ -77,12 +79,12 @@ def describe(
     nulls: Nulls | None,
 ) -> PairScanResult:
     request, places, bins = genome.request, genome.places, bins_of(genome)
-    scores = maxima.of_tests if maxima else None
+    family = FamilyWise(maxima.of_tests, len(maxima.of_tests)) if maxima else None
     follow_ups, pairs = FollowUps(request, findings.pair_count - findings.untestable), []
     for each in findings.top:
         record = {SCORE: each.score, STATISTIC: each.statistic, DF: each.df, RESIDUAL_DF: each.residual_df}
         a, b = (places[at] for at in each.places)
-        pair = scanned_pair(follow_ups, a, b, record, each.table, None, scores)
+        pair = scanned_pair(follow_ups, a, b, record, each.table, None, family)
         pairs.append(pair.model_copy(update={"lod": each.ratio / LOD}))
     _examine_leading(genome, reading, findings, pairs)
     cells = np.argwhere(findings.grid[1] >= 0)
@@ -97,11 +99,13 @@ def describe(
         untestable_pair_count=findings.untestable,
         pairs=pairs,
         replicates=request.replicates,
-        thresholds=[] if scores is None else thresholds_of(scores, request.alpha),
+        resampling=family and family.method,
+        thresholds=thresholds_of(family, request.alpha),
         main_effect_markers=nulls.mean_loci if nulls else [],
         variance_markers=(nulls and nulls.variance_loci) or None,
         loci=[places[at] for at in sorted({at for each in findings.top for at in each.places})],
         skipped_markers=reading.skipped,
+        skipped_counts=counts_of(reading.skipped, reading.unlisted),
         bins=bins_from(
             np.bincount(bins[bins >= 0]).tolist(), [places[at] for at in np.flatnonzero(bins >= 0)]
         ),
@@ -116,7 +120,7 @@ def describe(
     if genome.mapped:
         result.single_loci = list(_single_loci(genome, findings.singles, maxima))
         peaks = [(_peak(genome, each, maxima, follow_ups), each) for each in findings.peaks]
-        peaks.sort(key=lambda pair: (pair[0].finding is None, -pair[0].lod_full_vs_one))
+        peaks.sort(key=lambda pair: (pair[0].finding is None, -(pair[0].lod_full_vs_one or 0)))
         for peak, found in [pair for pair in peaks if pair[0].finding == "interact"][:MOST_VERDICTS]:
             peak.verdict = verdict_of(followed_up_at(genome, reading, found.full_at, peak.follow_up))
         result.peaks = [peak for peak, _ in peaks]

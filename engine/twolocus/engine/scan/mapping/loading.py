@@ -1,6 +1,6 @@
 """From a request and its dataset to a genome to scan, if the scan is one of unknown genotypes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import cast
 
 import numpy as np
@@ -8,6 +8,7 @@ from scipy import special
 
 from twolocus.engine import limits
 from twolocus.engine.arrays import Flags, Floats, Ints
+from twolocus.engine.bitsets import UNCALLED
 from twolocus.engine.data.accounting import Genotyping, SampleAccount
 from twolocus.engine.data.covariates import design_columns
 from twolocus.engine.data.crosses.meiosis import WHOLE_CALLS, Chromosome
@@ -21,8 +22,8 @@ from twolocus.engine.errors import InputError
 from twolocus.engine.scan.loading import COMPARED_MARKERS, Groundwork
 from twolocus.engine.scan.mapping.genome import Genome
 from twolocus.engine.scan.mapping.null import genotyping_patterns
-from twolocus.engine.scan.markers import Panel, SkippedMarker
 from twolocus.engine.scan.packed import require_scannable, whiten
+from twolocus.engine.scan.panel import Panel, SkippedMarker
 from twolocus.engine.scan.request import PairScanRequest
 
 MUCH_MISSING = 0.1
@@ -36,6 +37,7 @@ class GenomeReading:
     trait_name: str
     covariate_names: list[str]
     skipped: list[SkippedMarker]
+    unlisted: dict[str, int]
     measured: Floats
     """The trait before any transform."""
 
@@ -47,15 +49,19 @@ class Markers:
     sex_groups: SexGroups | None
     cross: str | None
     """None if there is no map."""
+    unlisted: dict[str, int] = field(default_factory=dict)
 
 
 def markers_of_cross(request: PairScanRequest, work: Groundwork) -> Markers | None:
     """None unless the dataset is a cross, with a map that has the markers which the request names."""
-    loader, choice, names = work.loader, work.choice, work.dataset.names
-    source, chosen = cast(DatasetSource, loader.source), choice.one | choice.other
-    probe = source.variable("markers", names[sorted(chosen)[len(chosen) // 2]], "").column if chosen else None
-    if len(names) > 1000 and not loader.is_cross(bool(probe and probe.biparental)):
+    loader, choice, dataset = work.loader, work.choice, work.dataset
+    source, chosen = cast(DatasetSource, loader.source), choice.positions
+    probe = dataset.column_at(int(chosen[len(chosen) // 2])) if len(chosen) else None
+    if (dataset.column_count > 1000 or dataset.blocks) and not loader.is_cross(
+        bool(probe and probe.biparental)
+    ):
         return None
+    names = source.every_column()
     variables = {
         position: source.variable("markers", name, choice.named.get(position, "/markers")).recoded(
             loader.recodes
@@ -70,6 +76,11 @@ def markers_of_cross(request: PairScanRequest, work: Groundwork) -> Markers | No
         or not loader.is_cross(next(iter(mapped.values())).column.biparental)
     ):
         return None
+    if filters := request.filters:
+        raise InputError(
+            "A cross with a map takes no filters. Choose its markers with markers or exclude.",
+            f"/{filters[0]}",
+        )
     sexes = source.sex_groups(crossed=True)
     if (
         request.autosomal
@@ -85,7 +96,7 @@ def markers_of_cross(request: PairScanRequest, work: Groundwork) -> Markers | No
         list(mapped.values()), request.design, sexes, request.genotypes, one_sex=request.autosomal
     )
     skipped = []
-    for position in sorted(chosen):
+    for position in chosen.tolist():
         name, column = names[position], variables[position].column
         if isinstance(refusal := cross.refusals.get(name), SexLinkedError):
             skipped.append(SkippedMarker(name=name, reason="not_autosomal", detail=refusal.in_short))
@@ -124,12 +135,11 @@ def _thinned(chromosome: Chromosome, work: Groundwork, skipped: list[SkippedMark
 def markers_without_map(work: Groundwork, panel: Panel) -> Markers | None:
     """None unless the samples that lack calls have to be kept: in a cross, or if leaving them out would bias the rest."""
     loader, usable = work.loader, work.loader.usable()
-    shares = np.array([np.mean(marker.calls[usable] < 0) for marker in panel.markers] if usable.any() else [])
-    crossed = loader.is_cross(False)
-    gappy = [
-        panel.markers[index].calls[usable] >= 0 for index in np.flatnonzero(shares >= MUCH_MISSING)[:1000]
-    ]
     # A logistic model is right among the typed, however the outcome chose them.
+    if not usable.any() or not ((crossed := loader.is_cross(False)) or work.measured.kind != "binary"):
+        return None
+    shares = panel.counts(usable)[:, UNCALLED] / usable.sum()
+    gappy = [calls[usable] >= 0 for calls in panel.copies(np.flatnonzero(shares >= MUCH_MISSING)[:1000])]
     biased = (
         work.measured.kind != "binary"
         and gappy
@@ -140,32 +150,38 @@ def markers_without_map(work: Groundwork, panel: Panel) -> Markers | None:
     if not (biased or (crossed and shares.any())):
         return None
     groups, size = cast(DatasetSource, loader.source).sex_groups(crossed=crossed), len(usable)
-    chromosomes, skipped = [], [panel.skipped[position] for position in sorted(panel.skipped)]
-    varies = [len(set(marker.calls[usable].tolist()) - {-1, -2}) > 1 for marker in panel.markers]
-    skipped += [
-        SkippedMarker(name=m.echo.name, reason="monomorphic")
-        for m, ok in zip(panel.markers, varies, strict=True)
-        if not ok
-    ]
+    panel.drop_invariant(usable)
+    if (count := len(panel.positions)) > limits.COLUMNS or count * size > limits.VALUES:
+        raise InputError(
+            f"Which samples lack calls depends on the trait, and {count:,} markers are too many for a scan that allows "
+            "for that. Set min_call_rate above 0.9, or choose the typed samples with where.",
+            "/min_call_rate",
+        )
+    chromosomes, loci, copies = [], panel.loci(), panel.copies(np.arange(count))
     for of_x in (False, True):
-        markers = [m for m, ok in zip(panel.markers, varies, strict=True) if ok and m.sex_linked == of_x]
+        markers = np.flatnonzero(panel.are_sex_linked == of_x).tolist()
         codes = groups.codes if groups and of_x else np.zeros(size, np.int64)
         for start in range(0, len(markers), RUN_LENGTH):
             run = markers[start : start + RUN_LENGTH]
             calls = np.array(
-                [np.where(marker.calls < 0, 0, 1 << marker.calls.clip(0)) for marker in run], np.uint8
+                [np.where(copies[each] < 0, 0, 1 << copies[each].clip(0)) for each in run], np.uint8
             )
             genotypes = np.tile(np.arange(3), (codes.max() + 1, 1))
             chromosomes.append(
-                Chromosome("", "", [m.echo for m in run], np.zeros(len(run)), calls, genotypes, codes, of_x)
+                Chromosome(
+                    "", "", [loci[each] for each in run], np.zeros(len(run)), calls, genotypes, codes, of_x
+                )
             )
-    return Markers(chromosomes, skipped, groups if any(each.is_x for each in chromosomes) else None, None)
+    groups = groups if any(each.is_x for each in chromosomes) else None
+    return Markers(chromosomes, panel.skipped_in_order(), groups, None, dict(panel.unlisted))
 
 
 def load_genome(request: PairScanRequest, work: Groundwork, markers: Markers) -> tuple[Genome, GenomeReading]:
     loader, names = work.loader, work.dataset.names
     if not markers.chromosomes:
         raise InputError(f"No pair of markers is left to test. {markers.skipped[0].detail or ''}", "/markers")
+    if request.resampling == "tail":
+        raise InputError("A scan that keeps the untyped samples is always resampled in full.", "/resampling")
     calls = np.vstack([each.calls for each in markers.chromosomes])
     spread_out = list(WHOLE_CALLS[calls[:: 1 + len(calls) // COMPARED_MARKERS]])
     loader.exclude_discordant(spread_out)
@@ -205,7 +221,7 @@ def load_genome(request: PairScanRequest, work: Groundwork, markers: Markers) ->
         raise InputError(f"This step gives over {limits.GRID_PLACES:,} places, which is the limit.", "/step")
     chromosomes = [each.among(rows).on_grid(step) for each in markers.chromosomes]
     one, other = (
-        _chosen(chromosomes, {names[i] for i in positions}, set(names))
+        _chosen(chromosomes, {names[i] for i in np.flatnonzero(positions)}, set(names))
         for positions in (work.choice.one, work.choice.other)
     )
     account.genotyping = Genotyping(
@@ -216,7 +232,9 @@ def load_genome(request: PairScanRequest, work: Groundwork, markers: Markers) ->
     genome = Genome(
         chromosomes, one, other, markers.cross is not None, trait, binary, covariates, patterns, request
     )
-    return genome, GenomeReading(account, work.measured.name, covariate_names, markers.skipped, measured)
+    return genome, GenomeReading(
+        account, work.measured.name, covariate_names, markers.skipped, markers.unlisted, measured
+    )
 
 
 def _refuse_repeated_lines(chromosomes: list[Chromosome], rows: Ints) -> None:

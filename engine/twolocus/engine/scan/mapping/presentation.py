@@ -76,7 +76,7 @@ def charts_of(result: PairScanResult, alpha: float) -> dict[str, Chart]:
 
 def methods_of(result: PairScanResult, options: Options) -> str:
     model = "logistic" if result.trait_type == "binary" else "normal"
-    grid = f" and every {options['step']:g} cM" if options.get("step") and result.peaks else ""
+    grid = f" and every {options['step']:g} cM" if options.get("step") and result.single_loci else ""
     within = "patterns of genotyping" + (
         f" and levels of {options['strata']}" if options.get("strata") else ""
     )

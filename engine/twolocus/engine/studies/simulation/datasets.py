@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 from twolocus.engine.arrays import Floats, Ints
-from twolocus.engine.data.table import Column, Table
+from twolocus.engine.data.columns import Column
+from twolocus.engine.data.table import Table
 from twolocus.engine.reports.spreadsheets import as_csv_text
 from twolocus.engine.resampling import generator
 from twolocus.engine.studies.sampling import Sampling

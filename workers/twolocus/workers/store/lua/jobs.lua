@@ -25,7 +25,7 @@ local function leave_line(line, id)
 end
 
 local function measure(id)
-  local parts = tonumber(get(id, 'part_bytes') or 0)
+  local parts = (get(id, 'part_bytes') or 0) + (get(id, 'shelf_bytes') or 0)
   local promised = get(id, 'finished_at') and 0 or math.max(0, (get(id, 'kept_bytes') or 0) - parts)
   local size = RECORD_BYTES + parts + promised
   for _, name in ipairs({'request', 'plan', 'result'}) do size = size + call('STRLEN', key('job', id, name)) end
@@ -59,6 +59,20 @@ local function clear_stage(id)
   if call('EXISTS', key('job', id, 'kept')) == 0 then set(id, 'part_bytes', 0) end
 end
 
+-- What a job's stages keep apart from their plans lasts until it ends or starts over.
+local function clear_work(id)
+  clear_stage(id)
+  call('UNLINK', key('job', id, 'shelf'))
+  call('HDEL', key('job', id), 'shelf_bytes', 'seconds_left')
+end
+
+-- From the pace of this stage's chunks so far.
+local function estimate_time_left(id)
+  local began, count = math.max(get(id, 'stage_began'), get(id, 'started_at')), get(id, 'chunk_count')
+  local share = call('HLEN', key('job', id, 'parts')) / count
+  set(id, 'seconds_left', math.ceil((now - began) / 1000 / share * (1 - share + get(id, 'later_share'))))
+end
+
 -- A job has only as many chunks open as there are workers, so the queue stays short however large the jobs.
 local function fill_window(id)
   local following, count = tonumber(get(id, 'next_chunk')), tonumber(get(id, 'chunk_count'))
@@ -69,19 +83,20 @@ local function fill_window(id)
   set(id, 'next_chunk', math.max(following, last + 1))
 end
 
-local function begin_stage(id, plan, chunk_count, kept_bytes, has_long_step)
+local function begin_stage(id, plan, chunk_count, kept_bytes, has_long_step, later_share)
   clear_stage(id)
   call('SET', key('job', id, 'plan'), plan)
   call('HINCRBY', key('job', id), 'stage', 1)
   local total = get(id, 'completed') + chunk_count + 1
   set(id, 'next_chunk', 0, 'chunk_count', chunk_count, 'total', total, 'kept_bytes', kept_bytes, 'is_long', has_long_step)
+  set(id, 'stage_began', now, 'later_share', later_share)
   if total > MOST_STEPS_OF_SMALL_JOB or has_long_step == '1' then leave_line('small', id) end
   fill_window(id)
   measure(id)
 end
 
 local function start_over(id)
-  clear_stage(id)
+  clear_work(id)
   call('HINCRBY', key('job', id), 'stage', 1)
   set(id, 'completed', 0, 'is_long', 1)
   open(id, 'prepare')
@@ -89,7 +104,7 @@ local function start_over(id)
 end
 
 local function end_job(id, status, ...)
-  clear_stage(id)
+  clear_work(id)
   set_status(id, status)
   set(id, 'finished_at', now, ...)
   measure(id)
@@ -122,7 +137,7 @@ local function write_fields(id, fields)
 end
 
 -- With an empty plan, a worker prepares the job, and `kept_bytes` are reserved for the plan.
-function operations.accept(id, fields, request, most_unfinished, limits, plan, chunk_count, kept_bytes, has_long_step)
+function operations.accept(id, fields, request, most_unfinished, limits, plan, chunk_count, kept_bytes, has_long_step, later_share)
   fields = cjson.decode(fields)
   local owner, dataset = fields.owner, fields.dataset_id
   local earlier = fields.idempotency and call('GET', fields.idempotency)
@@ -144,7 +159,7 @@ function operations.accept(id, fields, request, most_unfinished, limits, plan, c
     start_over(id)
   else
     join_line('small', id, '-' .. number)
-    begin_stage(id, plan, chunk_count, kept_bytes, has_long_step)
+    begin_stage(id, plan, chunk_count, kept_bytes, has_long_step, later_share)
   end
   return {'accepted', id}
 end

@@ -149,7 +149,13 @@ function held.store_part(id, task, index, part)
   call('HSET', key('job', id, 'parts'), index, part)
   call('HINCRBY', key('job', id), 'completed', 1)
   call('HINCRBY', key('job', id), 'part_bytes', #part)
+  estimate_time_left(id)
   fill_window(id)
+  measure(id)
+end
+
+function held.shelve(id, _, name, content)
+  call('HINCRBY', key('job', id), 'shelf_bytes', #content * call('HSETNX', key('job', id, 'shelf'), name, content))
   measure(id)
 end
 
