@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from twolocus.engine.arrays import Floats, Words
+from twolocus.engine.arrays import Floats, Ints, Words
 from twolocus.engine.cholesky import factor, rank, solve
 from twolocus.engine.compiled import inner
 from twolocus.engine.scan.bits import list_shared
@@ -21,16 +21,21 @@ from twolocus.engine.scan.linked import Linkage
 from twolocus.engine.scan.logistic import (
     AFFECTED,
     COVARIATES,
+    LONGEST_MOVE,
     OFFSET,
+    PREDICTOR,
     WEIGHT,
     Regression,
+    add_step,
+    evaluate,
     factor_information,
     guarded_score,
     likelihood_ratio,
     regression,
+    settle_cells,
 )
 from twolocus.engine.scan.packed import Block
-from twolocus.engine.scan.records import Records, could_matter, keep
+from twolocus.engine.scan.records import Records, could_matter, keep, threshold_level
 from twolocus.engine.scan.regression import fit_logistic
 from twolocus.engine.scan.screen import ONE, OTHER, Screen, advance, screen_of_means
 from twolocus.engine.scan.sums import Margins, Summands, margins, sum_pair, summands
@@ -39,6 +44,7 @@ LIGHT_CELL = 5.0
 """In a cell of less weight, a Newton step could well carry a chance past 0 or 1."""
 
 SHORT_MOVE = 0.3
+TRIAL_STEPS = 3
 
 SETTLED = 1e-9
 """A sample that the covariates predict this well adds nothing to either deviance."""
@@ -48,6 +54,7 @@ class Baseline(NamedTuple):
     affected: Floats
     predictors: Floats
     chances: Floats
+    all_covariates: Floats
     covariates: Floats
     reach: float
     covariate_rank: int
@@ -75,7 +82,9 @@ def scan_adjusted(
         of_open = np.ascontiguousarray(covariates[open_].T)
         reach, moves = float(np.linalg.norm(of_open, axis=0).max(initial=0.0)), np.ones(of_open.shape[1])
         covariate_rank = int(np.linalg.matrix_rank(np.vstack([moves, of_open]))) - 1 if len(moves) else 0
-        baseline = Baseline(affected, predictors, chances, of_open, reach, covariate_rank, moves)
+        baseline = Baseline(
+            affected, predictors, chances, covariates.T.copy(), of_open, reach, covariate_rank, moves
+        )
         rows = margins(block.rows, data)
         columns = margins(block.columns, data)
         screen = screen_of_means(
@@ -118,9 +127,52 @@ def _fit_screened(
             records.untestable[0] += 1
         elif could_matter(records, outcome, a, b, df, bound):
             _arrange(planes[a], planes[b], data, baseline, fit)
+            needed = records.critical[threshold_level(records, outcome, a, b), df]
+            if needed > 0 and _falls_short(needed, occupied, data, baseline, fit, models):
+                continue
             statistic = likelihood_ratio(fit, models)
             score = guarded_score(fit, statistic, df, planes, a, b, linkage)
             keep(records, outcome, a, b, score, statistic, df, 0.0)
+
+
+@inner
+def _falls_short(
+    needed: float, occupied: int, data: Summands, baseline: Baseline, fit: Regression, models: ComparedModels
+) -> bool:
+    """Whether the likelihood ratio is surely below that. After a step, the bound of `_greatest_gain` is close."""
+    width, size = len(data.products), fit.starts[9]
+    assemble(fit.matrix, data.products, data.cells, models.basis)
+    factor(fit.matrix, width + len(models.basis), RANK_TOLERANCE * len(data.values))
+    _first_step(data, fit, models.basis[: models.reduced])
+    add_step(fit, OFFSET, PREDICTOR)
+    reduced = evaluate(fit.rows, size)
+    _first_step(data, fit, models.basis)
+    add_step(fit, OFFSET, PREDICTOR)
+    if len(models.basis) == 9:
+        settle_cells(fit)
+    for _ in range(TRIAL_STEPS):
+        reached = reduced - evaluate(fit.rows, size)
+        if reached >= needed:
+            return False
+        factor_information(fit, models.basis, 1e-13)
+        promised = newton_step(fit.matrix, models.basis, width, fit.cells, fit.step, fit.shifts)
+        longest = _longest_move(baseline, fit, occupied)
+        if longest <= 1 and reached + promised * (3 - longest) / (3 - 2 * longest) < needed:
+            return True
+        if longest > LONGEST_MOVE:
+            return False
+        add_step(fit, PREDICTOR, PREDICTOR)
+    return False
+
+
+@inner
+def _longest_move(baseline: Baseline, fit: Regression, cells: int) -> float:
+    """Of any sample in these cells, in Newton's step."""
+    (lowest, highest), longest = _range_of_moves(baseline, fit.step), 0.0
+    for cell in range(9):
+        if cells >> cell & 1:
+            longest = max(longest, fit.shifts[cell] + highest, -fit.shifts[cell] - lowest)
+    return longest
 
 
 @inner
@@ -140,12 +192,19 @@ def _arrange(one: Words, other: Words, data: Summands, baseline: Baseline, fit: 
     for cell in range(9):
         start = fit.starts[cell]
         fit.starts[cell + 1] = start + list_shared(one[cell // 3], other[cell % 3], data.samples[start:])
-    for row in range(fit.starts[9]):
-        sample = data.samples[row]
-        fit.rows[AFFECTED, row], fit.rows[WEIGHT, row] = baseline.affected[sample], 1.0
-        fit.rows[OFFSET, row] = baseline.predictors[sample]
-        for covariate in range(len(fit.products)):
-            fit.rows[COVARIATES + covariate, row] = data.covariates[sample, covariate]
+    samples = data.samples[: fit.starts[9]]
+    _gather(baseline.affected, samples, fit.rows[AFFECTED])
+    _gather(baseline.predictors, samples, fit.rows[OFFSET])
+    for covariate in range(len(fit.products)):
+        _gather(baseline.all_covariates[covariate], samples, fit.rows[COVARIATES + covariate])
+    for row in range(len(samples)):
+        fit.rows[WEIGHT, row] = 1.0
+
+
+@inner
+def _gather(values: Floats, samples: Ints, gathered: Floats) -> None:
+    for row in range(len(samples)):
+        gathered[row] = values[np.uint64(samples[row])]
 
 
 @inner
@@ -154,15 +213,17 @@ def _least_gain(data: Summands, baseline: Baseline, fit: Regression, basis: Floa
 
     So if Newton's step promises Q and moves no sample by more than T, a part of it gains Q / (1 + T/3).
     """
+    promised = _first_step(data, fit, basis)
+    return promised / (1 + _longest_move(baseline, fit, occupied) / 3)
+
+
+@inner
+def _first_step(data: Summands, fit: Regression, basis: Floats) -> float:
+    """Newton's, from the baseline, for which the pair's sums are enough. Gives the gain that it promises."""
     width = len(data.products)
     for covariate in range(width):
         fit.step[covariate] = data.products[covariate, width]
-    promised, longest = newton_step(fit.matrix, basis, width, data.cells, fit.step, fit.shifts), 0.0
-    lowest, highest = _range_of_moves(baseline, fit.step)
-    for cell in range(9):
-        if occupied >> cell & 1:
-            longest = max(longest, fit.shifts[cell] + highest, -fit.shifts[cell] - lowest)
-    return promised / (1 + longest / 3)
+    return newton_step(fit.matrix, basis, width, data.cells, fit.step, fit.shifts)
 
 
 @inner

@@ -15,7 +15,7 @@ from twolocus.engine.scan.equations import ComparedModels, assemble, newton_step
 from twolocus.engine.scan.linked import UNLINKED, Linkage, linked_df
 from twolocus.engine.scan.tails import chi_square_score
 
-AFFECTED, TOTAL, OFFSET, PREDICTOR, MOVE, WEIGHT, RESIDUAL, LOSS, COVARIATES = range(9)
+AFFECTED, TOTAL, OFFSET, PREDICTOR, MOVE, WEIGHT, RESIDUAL, LOSS, ZERO, COVARIATES = range(10)
 
 CERTAIN = 40.0
 """The log odds of a cell with one outcome only, in the saturated model."""
@@ -28,7 +28,7 @@ class Regression(NamedTuple):
     """One pair's rows in the order of their cells, and room to fit them. A row is a sample or a whole cell."""
 
     rows: Floats
-    """AFFECTED to LOSS and then each covariate, by rows. OFFSET, the start, lies in the reduced model."""
+    """AFFECTED to ZERO and then each covariate, by rows. OFFSET, the start, lies in the reduced model."""
     starts: Ints
     """Each cell's first row, and the end."""
     cells: Floats
@@ -40,7 +40,9 @@ class Regression(NamedTuple):
 
 def regression(size: int, width: int) -> Regression:
     shapes = (9, width + 2), (width, width), (width + 9, width + 9), (width + 9,), (9,)
-    return Regression(np.ones((COVARIATES + width, size)), np.arange(10), *map(np.zeros, shapes))
+    rows = np.zeros((COVARIATES + width, size))
+    rows[TOTAL] = 1
+    return Regression(rows, np.arange(10), *map(np.zeros, shapes))
 
 
 @inner
@@ -50,19 +52,38 @@ def likelihood_ratio(fit: Regression, models: ComparedModels) -> float:
         rows[PREDICTOR, row] = rows[OFFSET, row]
     reduced = _deviance_at_optimum(fit, models.basis[: models.reduced])
     if len(models.basis) == 9:
-        for cell in range(9):
-            affected = total = 0.0
-            for row in range(starts[cell], starts[cell + 1]):
-                affected += rows[AFFECTED, row]
-                total += rows[TOTAL, row]
-            # Newton's method would crawl towards infinity, and without covariates it is not needed at all.
-            if affected == 0 or affected == total or len(fit.products) == 0:
-                odds = min(max(math.log(affected / (total - affected)), -CERTAIN), CERTAIN) if total else 0.0
-                for row in range(starts[cell], starts[cell + 1]):
-                    rows[PREDICTOR, row] = odds
+        settle_cells(fit)
         if len(fit.products) == 0:
-            return max(reduced - _evaluate(rows, starts[9]), 0.0)
+            return max(reduced - evaluate(rows, starts[9]), 0.0)
     return max(reduced - _deviance_at_optimum(fit, models.basis), 0.0)
+
+
+@inner
+def settle_cells(fit: Regression) -> None:
+    """For the saturated model. Newton's method would crawl towards infinity, and without covariates it is not needed."""
+    rows, starts = fit.rows, fit.starts
+    for cell in range(9):
+        own = slice(starts[cell], starts[cell + 1])
+        affected, total = _sum(rows[AFFECTED, own]), _sum(rows[TOTAL, own])
+        if affected == 0 or affected == total or len(fit.products) == 0:
+            odds = min(max(math.log(affected / (total - affected)), -CERTAIN), CERTAIN) if total else 0.0
+            for row in range(starts[cell], starts[cell + 1]):
+                rows[PREDICTOR, row] = odds
+
+
+@inner
+def add_step(fit: Regression, start: int, target: int) -> None:
+    """The row `target` becomes the row `start`, moved by the shifts of the cells and the step of the slopes."""
+    for cell in range(9):
+        own, shift = slice(fit.starts[cell], fit.starts[cell + 1]), fit.shifts[cell]
+        before, after = fit.rows[start, own], fit.rows[target, own]
+        for row in range(len(after)):
+            after[row] = before[row] + shift
+    moved = fit.rows[target, : fit.starts[9]]
+    for covariate in range(len(fit.products)):
+        slope, values = fit.step[covariate], fit.rows[COVARIATES + covariate]
+        for row in range(len(moved)):
+            moved[row] += slope * values[row]
 
 
 @inner
@@ -78,18 +99,12 @@ def guarded_score(
 
 @inner
 def _deviance_at_optimum(fit: Regression, basis: Floats) -> float:
-    rows, starts, width, size = fit.rows, fit.starts, len(fit.products), fit.starts[9]
-    deviance = _evaluate(rows, size)
+    rows, width, size = fit.rows, len(fit.products), fit.starts[9]
+    deviance = evaluate(rows, size)
     for _ in range(200):
         factor_information(fit, basis, 1e-13)
         gain = newton_step(fit.matrix, basis, width, fit.cells, fit.step, fit.shifts)
-        for cell in range(9):
-            for row in range(starts[cell], starts[cell + 1]):
-                rows[MOVE, row] = fit.shifts[cell]
-        for covariate in range(width):
-            slope = fit.step[covariate]
-            for row in range(size):
-                rows[MOVE, row] += slope * rows[COVARIATES + covariate, row]
+        add_step(fit, ZERO, MOVE)
         longest = 0.0
         for row in range(size):
             # A row that is already as good as certain may run on, but not come back, unchecked.
@@ -101,7 +116,7 @@ def _deviance_at_optimum(fit: Regression, basis: Floats) -> float:
         while True:
             for row in range(size):
                 rows[PREDICTOR, row] += change * rows[MOVE, row]
-            reached = _evaluate(rows, size)
+            reached = evaluate(rows, size)
             if reached <= deviance * (1 + 1e-13) or length < 1e-9:
                 break
             length /= 2
@@ -113,7 +128,7 @@ def _deviance_at_optimum(fit: Regression, basis: Floats) -> float:
 
 
 @inner
-def _evaluate(rows: Floats, size: int) -> float:
+def evaluate(rows: Floats, size: int) -> float:
     """The deviance, up to a constant, with each row's weight and residual."""
     predictors, totals, losses = rows[PREDICTOR, :size], rows[TOTAL, :size], rows[LOSS, :size]
     affected, residuals, weights = rows[AFFECTED, :size], rows[RESIDUAL, :size], rows[WEIGHT, :size]
