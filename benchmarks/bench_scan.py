@@ -1,14 +1,19 @@
 """Pair scans beside PLINK 1.9. A slow peer is timed on fewer markers, and rates are compared."""
 
 import math
+import os
+import re
 import resource
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
+from llvmlite.binding import get_host_cpu_features
 
+import twolocus as tl
 from benchmarks.measure import report
 from tests.engine.scan.examples import null_of, packed
 from tests.plink import epistasis, write_bed
@@ -37,27 +42,57 @@ def study(count, size=SAMPLES, frequencies=(0.05, 0.5), width=3):
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         _beside_plink(Path(folder) / "study")
+        print("Without AVX-512:", flush=True)
+        _beside_plink(Path(folder) / "study", **_without_avx512(folder))
     _other_settings()
+    _with_kinship()
 
 
-def _beside_plink(prefix):
+def _without_avx512(folder):
+    features = re.sub(r"\+(avx512|avx10|evex512)", r"-\1", get_host_cpu_features().flatten())
+    return {"NUMBA_CPU_FEATURES": features, "TWOLOCUS_CACHE_DIR": folder, "OPENBLAS_CORETYPE": "Haswell"}
+
+
+def _with_kinship():
+    """Sibships of five, whose relationships only the markers show."""
+    rng = np.random.default_rng(1)
+    parents = rng.random((4, 10_000, SAMPLES // 5)) < rng.uniform(0.05, 0.5, (10_000, 1))
+    parents = parents.repeat(5, axis=2)
+    markers = sum(
+        np.where(rng.random(parents.shape[1:]) < 0.5, *parents[start : start + 2]) for start in (0, 2)
+    )
+    level = rng.normal(size=SAMPLES // 5).repeat(5) + rng.normal(size=SAMPLES)
+    for kind, trait in (("binary", 1 + (level > 0)), ("quantitative", level)):
+        with tempfile.TemporaryDirectory() as folder:
+            write_bed(Path(folder) / "study", markers, trait, spacing=5000)
+            data = tl.read(folder)
+        started = time.process_time()
+        found = tl.scan_pairs(data, trait={"column": "PHENOTYPE", "type": kind}, replicates=0, cores=1)
+        rate = found.pair_count / (time.process_time() - started)
+        report(
+            f"kinship from {found.relatives.kinship_markers:,} markers, {kind}",
+            f"{rate / 1e6:.3g} million tests a second",
+        )
+
+
+def _beside_plink(prefix, **variables):
     markers, covariates, level = study(60_000)
-    status, gappy = 1 + (level > 0), markers[:30_000].copy()
+    status, gappy = 1 + (level > 0), markers[:40_000].copy()
     gappy.flat[np.random.default_rng(2).integers(gappy.size, size=gappy.size // 50)] = -1
     table = pd.DataFrame(covariates, columns=list("xyz")).assign(IID=[f"s{row}" for row in range(SAMPLES)])
     adjusted = {"covariates": list("xyz")}
-    with running_service(processes=1) as service:
+    with mock.patch.dict(os.environ, variables), running_service(processes=1) as service:
         for name, calls, trait, fields, peer, target in (
             ("binary", markers, status, {}, BOOST, 12),
             ("binary, 2% missing", gappy, status, {}, BOOST, 6),
             ("quantitative", markers[:20_000], level, {}, ["--epistasis"], 5),
-            ("binary, 3 covariates", markers[:10_000], status, adjusted, ["--epistasis"], 12),
+            ("binary, 3 covariates", markers[:20_000], status, adjusted, ["--epistasis"], 12),
         ):
             theirs, statistics = plink_rate(
                 prefix, calls[: MARKERS if peer is BOOST else FEW_MARKERS], trait, *peer
             )
-            for count in (50, MARKERS, len(calls)):
-                files = write_bed(prefix, calls[:count], trait) | (
+            for count in (50, MARKERS, 10_000, len(calls)):
+                files = write_bed(prefix, calls[:count], trait, spacing=5000) | (
                     {"x.csv": table.to_csv(index=False)} if fields else {}
                 )
                 column = {"column": "PHENOTYPE", "type": "binary" if trait is status else "quantitative"}
@@ -94,6 +129,15 @@ def _other_settings():
     markers, covariates, level = study(MARKERS, width=10)
     _report_rate("10 covariates, quantitative", markers, level, covariates)
     _report_rate("10 covariates, binary", markers[:2000], level > 0, covariates)
+    _report_rate(
+        "3 covariates, one of them very strong, binary",
+        markers,
+        level + 3 * covariates[:, 0] > 0,
+        covariates[:, :3],
+    )
+    _report_rate(
+        "3 covariates, 1 d.f., binary", markers, level > 0, covariates[:, :3], test="additive_by_additive"
+    )
     for name, trait, count, adjusted in (
         ("binary", level > 0, 1000, None),
         ("binary, 3 covariates", level > 0, 300, covariates[:, :3]),
@@ -108,9 +152,10 @@ def _report_rate(name, markers, trait, covariates=None, replicates=0, test="inte
     scan(markers[:120], trait, covariates, test=test)
     started = time.process_time()
     scan(markers, trait, covariates, replicates, test)
-    seconds, whole = time.process_time() - started, packed(markers, trait, covariates)
+    seconds = time.process_time() - started
+    whole = packed(markers, trait, covariates, test=test, replicates=replicates)
     rate = (1 + replicates) * math.comb(len(markers), 2) / seconds
-    share = effort_of(whole).seconds(whole.pairs, replicates) / seconds
+    share = effort_of(whole).seconds(whole.pairs, whole.request) / seconds
     figure = f"{rate / 1e6:.3g} million tests a second; estimated at {share:.2f} of its time"
     report(f"{name}, {len(markers):,} markers", figure, "within twofold", 0.5 <= share <= 2)
 

@@ -76,7 +76,7 @@ class Groundwork:
         choice = Choice.of(request, dataset, taken)
         complete = ~np.isnan(sum((covariate.values for covariate in covariates), measured.values))
         matrix = whiten(design_columns(covariates, complete)[1]) if complete.any() else np.empty((1, 0))
-        effort = ScanEffort.of(measured.values[complete], matrix, binary=measured.kind == "binary")
+        effort = ScanEffort.of(request, measured.values[complete], matrix, binary=measured.kind == "binary")
         if not request.filters:
             _require_feasible(effort, arrange(choice.one, choice.other)[1], request)
         return cls(dataset, loader, measured, covariates, strata, choice)

@@ -9,7 +9,7 @@ import numpy as np
 from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.scan.adjusted import scan_adjusted
 from twolocus.engine.scan.binary import scan_tables
-from twolocus.engine.scan.effort import effort_of
+from twolocus.engine.scan.effort import batch_of
 from twolocus.engine.scan.equations import models
 from twolocus.engine.scan.linked import linkage_for
 from twolocus.engine.scan.null import Null
@@ -71,7 +71,7 @@ def _findings(scan: PackedScan, top: Floats, leaders: Floats, squares: Ints, unt
 
 def resample(scan: PackedScan, null: Null, block: Block, replicates: range) -> Floats:
     """Each replicate's best score in the block."""
-    part, batch, scores = scan.within(block), effort_of(scan).batch, []
+    part, batch, scores = scan.within(block), batch_of(*scan.covariates.shape, binary=scan.binary), []
     for start in range(0, len(replicates), batch):
         outcomes = np.array([null.draw(scan, index) for index in replicates[start : start + batch]])
         records = replicate_records(part.places, len(outcomes))
