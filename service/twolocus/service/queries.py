@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from twolocus.engine.errors import InputError
 
-REPEATABLE = {"label"}
+REPEATABLE = {"label", "markers", "regions"}
 
 
 async def check_query(request: Request) -> None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
@@ -26,7 +27,7 @@ class UploadedFile:
     opener: Callable[..., IO[Any]] = open
     """Another, if the file is read while it is still compressed."""
 
-    @property
+    @cached_property
     def suffix(self) -> str:
         return Path(self.name).suffix.lower()
 

@@ -31,6 +31,7 @@ from twolocus.engine.schema import ResultNote
 USUAL_ALPHAS = (0.1, 0.05, 0.01)
 SPARSE_CELL = 5
 LINKED = 1e-4
+HEAVY_TAIL = 1.6
 Record = Sequence[float] | Mapping[int, float]
 
 
@@ -128,7 +129,7 @@ def describe(
                 zip(findings.squares.tolist(), findings.leaders[:, SCORE].tolist(), strict=True)
             )
         ],
-        notes=list(_notes(scan, reading, [tables[index] for index in leading])),
+        notes=[*_notes(scan, reading, [tables[index] for index in leading]), *_on_the_tail(scan, family)],
     )
     return Draft(result, markers[shown])
 
@@ -272,4 +273,18 @@ def _notes(scan: PackedScan, reading: Reading, leading: list[Ints]) -> Iterator[
             "associated_loci",
             "The loci of a leading pair are associated with each other. Where they may be linked, their "
             "interaction was judged beyond what one untyped variant could explain.",
+        )
+
+
+def _on_the_tail(scan: PackedScan, family: FamilyWise | None) -> Iterator[ResultNote]:
+    alpha = scan.request.alpha
+    if (
+        family
+        and family.passes
+        and family.threshold(alpha) > HEAVY_TAIL * math.log(scan.pairs.pair_count / alpha)
+    ):
+        yield ResultNote(
+            "cautious_threshold",
+            "Extreme values in rare genotypes give very small p-values by chance, and the fitted threshold is then "
+            "stricter than it need be. The rank_normal transform, or a higher min_allele_frequency, would gain power.",
         )

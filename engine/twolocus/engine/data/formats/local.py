@@ -32,13 +32,11 @@ def read(*sources: "str | os.PathLike[str] | pd.DataFrame", **options: Any) -> D
 
             name = f"DataFrame {number}" if len(sources) > 1 else "the DataFrame"
             tables.append(reshaped(read_frame(source, name), chosen))
-    if paths or not tables:
-        files = [
-            UploadedFile(path.name, path, folder=str(path.parent.resolve())) for path in dict.fromkeys(paths)
-        ]
-        with tempfile.TemporaryDirectory(prefix="twolocus-") as scratch:
-            tables = read_files(files, chosen, Path(scratch)) + tables
-    return Dataset(tables, chosen)
+    files = [
+        UploadedFile(path.name, path, folder=str(path.parent.resolve())) for path in dict.fromkeys(paths)
+    ]
+    with tempfile.TemporaryDirectory(prefix="twolocus-") as scratch:
+        return Dataset(read_files(files, chosen, Path(scratch), tables), chosen)
 
 
 def _files_of(path: Path) -> list[Path]:

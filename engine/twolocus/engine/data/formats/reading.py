@@ -1,5 +1,6 @@
 """Reading files: each goes to its format's reader."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -40,8 +41,19 @@ class Cells:
     notes: list[ResultNote]
 
 
-def read_files(files: list[UploadedFile], options: UploadOptions, scratch: Path) -> list[Table]:
+def read_files(
+    files: list[UploadedFile], options: UploadOptions, scratch: Path, frames: Sequence[Table] = ()
+) -> list[Table]:
     """The files themselves are only read; whatever has to be written goes to `scratch`."""
+    keeping = Keeping(options)
+    return keeping.applied_to(
+        [*(_tables_of(files, options, scratch, keeping) if files or not frames else ()), *frames]
+    )
+
+
+def _tables_of(
+    files: list[UploadedFile], options: UploadOptions, scratch: Path, keeping: Keeping
+) -> list[Table]:
     unpacker = Unpacker(scratch)
     files = [replace(inside, encoding=options.encoding) for file in files for inside in unpacker.unpack(file)]
     if not (files := [file for file in files if file.suffix not in BY_PRODUCTS and file.stem != "readme"]):
@@ -52,7 +64,7 @@ def read_files(files: list[UploadedFile], options: UploadOptions, scratch: Path)
     tables, files = qtl2.read_cross(controls[0], files) if controls else ([], files)
     for file in files:
         refuse_if_unread(file)
-    unread, keeping = list(files), Keeping(options)
+    unread = list(files)
     for main in (file for file in files if file.suffix in plink.COMPANIONS):
         companions = [_companion(main, suffixes, files) for suffixes in plink.COMPANIONS[main.suffix]]
         tables.append(
@@ -67,7 +79,7 @@ def read_files(files: list[UploadedFile], options: UploadOptions, scratch: Path)
             turned = options.markers_in_rows and each.grid.cells.shape[1] == widest
             each = _table_in(each, options, rotated, turned=turned)
         tables.append(each)
-    return keeping.applied_to(tables)
+    return tables
 
 
 def reshaped(table: Table, options: UploadOptions) -> Table:

@@ -1,10 +1,10 @@
 """VCF and BCF, through htslib."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -12,34 +12,27 @@ import numpy as np
 from cyvcf2 import VCF
 from cyvcf2.cyvcf2 import set_htslib_log_level
 
-from twolocus.engine import limits
 from twolocus.engine.arrays import Flags
-from twolocus.engine.data.columns import Codes, Column, map_numbers
+from twolocus.engine.data.columns import Codes, Column
 from twolocus.engine.data.formats.archives import starts_with
 from twolocus.engine.data.formats.keeping import Keeping
 from twolocus.engine.data.formats.markers import MarkerTable, called_column, marker_name, passes
-from twolocus.engine.data.formats.text import read_lines, with_encoding
+from twolocus.engine.data.formats.vcf_text import NO_GENOTYPES, batches_of
 from twolocus.engine.data.table import Table, UploadedFile
 from twolocus.engine.errors import InputError, TooLargeError
 from twolocus.engine.schema import ResultNote
 
 BINARY_MAGIC = b"BCF\x02"
-NO_GENOTYPES = "There are no genotypes: a VCF needs samples, variants and tabs."
-BATCH_CHARACTERS = 2**24
-OPENING_PHASE = re.compile(r"\t[|/]")
-DEPTH_FIELDS = "".join(
-    f'##FORMAT=<ID={name},Number={number},Type=Integer,Description="Depth">\n'
-    for name, number in (("DP", 1), ("AD", "."))
-)
-"""Htslib reads an undeclared field as text, and ignores a second declaration."""
 
 
 def read_vcf(file: UploadedFile, scratch: Path, *, keep_failed: bool, keeping: Keeping) -> Table:
     binary, dropped, has_calls = starts_with(file, BINARY_MAGIC), Counter[str](), False
     markers: MarkerTable | None = None
     set_htslib_log_level(0)
-    for path, rows in [(file.path, [])] if binary else _tidied(file, scratch / "tidied.vcf", keeping):
-        part, read = "header", 0
+    for batch in [None] if binary else batches_of(file, keeping):
+        part, row, path = "header", None, scratch / "tidied.vcf" if batch else file.path
+        if batch:
+            path.write_text("\n".join([*batch.lines, ""]), encoding="utf-8")
         try:
             with closing(VCF(str(path))) as reader:
                 if not (size := len(reader.samples)):
@@ -48,21 +41,24 @@ def read_vcf(file: UploadedFile, scratch: Path, *, keep_failed: bool, keeping: K
                 markers = markers or MarkerTable(
                     Table(file.name, "bcf" if binary else "vcf", [ids], id_column="id")
                 )
-                for variant in reader:
-                    name = marker_name(variant.ID, variant.CHROM, variant.POS)
-                    if keeping.wants(name, variant.CHROM, variant.POS):
+                for row, plain in batch.variants if batch else repeat((None, None)):  # noqa: B007
+                    if plain:
+                        markers.add(*plain)
+                        has_calls = True
+                    elif (variant := next(reader) if batch else next(reader, None)) is None:
+                        break
+                    elif keeping.wants(
+                        name := marker_name(variant.ID, variant.CHROM, variant.POS),
+                        variant.CHROM,
+                        variant.POS,
+                    ):
                         has_calls |= "GT" in variant.FORMAT
                         markers.add_column(_variant_column(name, variant, size, keep_failed, dropped))
-                    read += 1
-            if read < len(rows):
-                raise ValueError
         except (InputError, TooLargeError, MemoryError):
             raise
         except Exception:  # cyvcf2 raises nothing more specific.
             message = f"This {part} is not valid VCF with uniquely named samples."
-            raise InputError(
-                message, file=file.name, row=rows[read] if part == "variant" and rows else None
-            ) from None
+            raise InputError(message, file=file.name, row=row) from None
     assert markers, "Even a file without variants has one batch"
     table = markers.whole()
     if not table.markers and len(table.columns) == 1:
@@ -80,55 +76,6 @@ def read_vcf(file: UploadedFile, scratch: Path, *, keep_failed: bool, keeping: K
         ResultNote("dropped_calls", f"{file.name}: some calls are read as missing: {counts}.{keep}")
     ] * bool(counts)
     return replace(table, notes=notes)
-
-
-def _tidied(file: UploadedFile, copy: Path, keeping: Keeping) -> Iterator[tuple[Path, list[int]]]:
-    """Copies of the header with some variants at a time, without padding, and those variants' rows.
-
-    Htslib would cut a short row off with only a warning.
-    """
-    header, lines, rows = list[str](), list[str](), list[int]()
-    fields = besides = 0
-
-    def batch() -> tuple[Path, list[int]]:
-        with copy.open("w", encoding="utf-8") as target:
-            target.writelines(line + "\n" for line in header + lines)
-        return copy, rows
-
-    size = 0
-    for number, padded in enumerate(read_lines(with_encoding(file, most_bytes=BATCH_CHARACTERS)), 1):
-        if not (line := padded.strip()) or line.startswith("#"):
-            if (besides := besides + len(padded) + 10) > limits.VCF_HEADER_CHARACTERS:
-                raise TooLargeError(
-                    f"{file.name} has over {limits.VCF_HEADER_CHARACTERS:,} characters besides its variants, the limit."
-                )
-            if line.startswith("#CHROM") and fields:
-                raise InputError(
-                    "This is a second header. Upload each VCF as a file of its own.",
-                    file=file.name,
-                    row=number,
-                )
-            header += [DEPTH_FIELDS * line.startswith("#CHROM") + line] * bool(line and not fields)
-            fields = line.count("\t") + 1 if line.startswith("#CHROM") else fields
-            continue
-        if fields < 10:
-            break
-        if (found := line.count("\t") + 1) != fields:
-            message = f"This row has {found} tab-separated fields and the header has {fields}."
-            raise InputError(message, file=file.name, row=number)
-        chromosome, position, identifier, _ = line.split("\t", 3)
-        if keeping.wants(
-            marker_name(identifier, chromosome, position), chromosome, map_numbers(position, None)[0]
-        ):
-            # From version 4.4, a call may open with its phase.
-            lines.append(OPENING_PHASE.sub("\t", line) if "\t|" in line or "\t/" in line else line)
-            rows.append(number)
-            if (size := size + len(line)) > BATCH_CHARACTERS:
-                yield batch()
-                lines, rows, size = [], [], 0
-    if fields < 10:
-        raise InputError(NO_GENOTYPES, file=file.name)
-    yield batch()
 
 
 def _variant_column(
