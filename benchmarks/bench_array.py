@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 from pgenlib import PgenReader, PgenWriter
 
-from benchmarks.measure import report
+from benchmarks.measure import core_seconds, report, wait_until_idle
 from tests.plink import write_array
 from tests.running import running_service
 
@@ -36,6 +36,7 @@ def reading():
         report("PLINK 1.9 reads the VCF", f"{time.perf_counter() - started:.0f} s")
         for suffixes in (".bed .bim .fam", ".pgen .bim .fam", ".vcf.gz"):
             with running_service() as service, Watch(service) as watch:
+                wait_until_idle(service)
                 started = time.perf_counter()
                 reply = _upload(service, prefix, suffixes)
                 bits = 8 * reply.json()["stored_bytes"] / MARKERS / MANY_SAMPLES
@@ -55,6 +56,8 @@ def scanning():
             "trait": {"column": "PHENOTYPE"},
             "seed": 1,
         }
+        wait_until_idle(service)
+        before = core_seconds(service)
         with Watch(service) as watch:
             started, job, total = time.perf_counter(), service.client.submit("pair-scans", body), 0
             while not (job := service.client.job(job))["done"]:
@@ -64,7 +67,7 @@ def scanning():
                 time.sleep(1)
         best = job["result"]["pairs"][0]
         found = (best["a"], best["b"]) == pair and best["significant"]
-        figure = f"{time.perf_counter() - started:.0f} s; {watch}; {job['result']['summary']}"
+        figure = f"{time.perf_counter() - started:.0f} s, {core_seconds(service) - before:.0f} of one core; {watch}; {job['result']['summary']}"
         report("default scan", figure, "the planted pair", found)
 
 

@@ -14,7 +14,7 @@ import pandas as pd
 from llvmlite.binding import get_host_cpu_features
 
 import twolocus as tl
-from benchmarks.measure import report
+from benchmarks.measure import core_seconds, report, wait_until_idle
 from tests.engine.scan.examples import null_of, packed
 from tests.plink import epistasis, write_bed
 from tests.running import running_service
@@ -82,6 +82,7 @@ def _beside_plink(prefix, **variables):
     table = pd.DataFrame(covariates, columns=list("xyz")).assign(IID=[f"s{row}" for row in range(SAMPLES)])
     adjusted = {"covariates": list("xyz")}
     with mock.patch.dict(os.environ, variables), running_service(processes=1) as service:
+        wait_until_idle(service)
         for name, calls, trait, fields, peer, target in (
             ("binary", markers, status, {}, BOOST, 12),
             ("binary, 2% missing", gappy, status, {}, BOOST, 6),
@@ -101,18 +102,13 @@ def _beside_plink(prefix, **variables):
                     "trait": column,
                     "replicates": 0,
                 } | fields
-                before = _core_seconds(service)
+                before = core_seconds(service)
                 service.client.analyse("pair-scans", body)
                 if count > 50:
-                    ours = math.comb(count, 2) / (_core_seconds(service) - before)
+                    ours = math.comb(count, 2) / (core_seconds(service) - before)
                     _compare(f"{name}, {count:,} markers", ours, theirs, peer[0], target)
             if peer is BOOST:
                 _agree(calls, scan(calls[:MARKERS], level > 0), statistics)
-
-
-def _core_seconds(service):
-    """Of the API, the workers and Redis together."""
-    return sum(sum(each.cpu_times()[:4]) for each in service.family())
 
 
 def _other_settings():

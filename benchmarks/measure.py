@@ -19,6 +19,19 @@ def cpu_seconds(work: Callable[[], object], repeats: int = 5) -> float:
     return min(times)
 
 
+def core_seconds(service: Any) -> float:
+    """Of the API, the workers and Redis together."""
+    return sum(sum(each.cpu_times()[:4]) for each in service.family())
+
+
+def wait_until_idle(service: Any) -> None:
+    """A new service compiles its kernels in the background."""
+    before = -1.0
+    while (now := core_seconds(service)) - before > 0.3:
+        before = now
+        time.sleep(2)
+
+
 def run_r(script: str, arguments: dict[str, Any]) -> Any:
     """Run a script of `benchmarks/r`, which reads JSON from its input and writes JSON."""
     command, folder = ["Rscript", script], Path(__file__).parent / "r"
