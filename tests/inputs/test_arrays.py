@@ -160,3 +160,10 @@ def test_regions_hold_what_lies_in_any_of_them(spans):
         assert regions.hold("1", place) == any(
             n == "1" and s <= place <= s + length for n, s, length in spans
         )
+
+
+def test_namesakes_are_numbered_in_the_order_of_the_file():
+    *header, first, second = vcf([0, 1]).replace("\tm1\t", "\tm0\t").splitlines()
+    second = second.replace("\tA\t", "\tA,T\t").replace("1/1", "2/2")
+    dataset = upload({"a.vcf": "\n".join([*header, first, second])})
+    assert [dataset.column(f"m0 ({number})", "").position for number in (1, 2)] == [1, 1001]

@@ -53,7 +53,9 @@ def test_the_store_gives_the_answers_of_the_files(client, array):
         ("pair-scans", tl.scan_pairs, {"regions": ["5", "17"], "max_r2": 0.3, "resampling": "tail"}),
     ):
         served = client.analyse(route, {"dataset_id": dataset["id"]} | fields | own)
-        found = function(local, **fields | own).to_json().decode().replace(f'"{local.id}"', f'"{dataset["id"]}"')
+        found = (
+            function(local, **fields | own).to_json().decode().replace(f'"{local.id}"', f'"{dataset["id"]}"')
+        )
         assert served == json.loads(found)
     assert served["peaks"][0]["name"] == "5:17"
 

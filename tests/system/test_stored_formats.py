@@ -37,6 +37,10 @@ def test_a_store_of_every_format_opens_whole(cluster, number):
         client.submit("penetrance-fits", saved["on_dataset"], headers={"Idempotency-Key": "kept"})["id"]
         == earlier["id"]
     )
+    of_dataset = client.get(
+        "/v1/jobs", params={"dataset_id": earlier["dataset_id"], "created_from": "2020-01-01"}
+    )
+    assert earlier["id"] in [job["id"] for job in of_dataset.json()["jobs"]]
     cluster.start_worker()
     again = client.analyse("penetrance-fits", saved["on_dataset"] | {"design": "population"})
     assert holds(again["cells"], earlier["result"]["cells"])

@@ -18,7 +18,7 @@ from twolocus.engine.errors import InputError, validated
 from twolocus.engine.reports.presentation import Options, Presentation
 from twolocus.engine.reports.result import Result
 from twolocus.engine.running import one_blas_thread, run_stages
-from twolocus.engine.schema import JobRequest, RequestModel
+from twolocus.engine.schema import JobReference, JobRequest, RequestModel
 from twolocus.engine.stages import Stage
 
 if TYPE_CHECKING:
@@ -71,7 +71,10 @@ class Analysis(Generic[Request, Answer]):
         **fields: Any,
     ) -> Answer:
         dataset = data if data is None or isinstance(data, Dataset) else read(data)
-        request = validated(self.request_type, self._as_request(fields, dataset))
+        results = dict[str, Result]()
+        request = validated(self.request_type, self._as_request(fields, dataset, results)).resolved(
+            partial(_find, results)
+        )
         with one_blas_thread():
             outcome, parts = run_stages(self.prepare(request, dataset), self.name, cores, progress)
         if self.keeps_parts:
@@ -84,7 +87,9 @@ class Analysis(Generic[Request, Answer]):
         result.summary = result.summary or result.summarised()
         return result
 
-    def _as_request(self, fields: dict[str, Any], dataset: Dataset | None) -> dict[str, Any]:
+    def _as_request(
+        self, fields: dict[str, Any], dataset: Dataset | None, results: dict[str, Result]
+    ) -> dict[str, Any]:
         known = self.request_type.model_fields
         if dataset and "dataset_id" not in known:
             raise InputError(f"{self.name} takes a model, and no data.")
@@ -96,7 +101,7 @@ class Analysis(Generic[Request, Answer]):
             )
         if fields.get("webhook_url"):
             raise InputError("Only the service sends webhooks.", "/webhook_url")
-        body = {name: plain(value) for name, value in fields.items()}
+        body = {name: plain(value, results) for name, value in fields.items()}
         named = {
             name: {"column": body[name]}
             for name in (*LOCUS_ROLES, "trait", "exposure")
@@ -137,14 +142,27 @@ def _part(parts: list[Any], _: type, index: int) -> Any:
     return parts[index]
 
 
-def plain(value: Any) -> Any:
-    """What a notebook holds, as the JSON of a request: arrays become lists, and a DataFrame's rows objects."""
+def _find(results: dict[str, Result], reference: JobReference, pointer: str) -> Result:
+    if reference.job_id not in results:
+        raise InputError("Only the service knows jobs. Give the result itself.", f"{pointer}/job_id")
+    return results[reference.job_id].referred_to(reference, pointer)
+
+
+def plain(value: Any, results: dict[str, Result] | None = None) -> Any:
+    """What a notebook holds, as the JSON of a request: arrays become lists, and a DataFrame's rows objects.
+
+    A result stands for its job, alone or as an object's `result`, and is added to `results`.
+    """
+    if isinstance(value, Result) and results is not None:
+        results[job_id := f"result {len(results) + 1}"] = value
+        return {"job_id": job_id}
     if isinstance(value, BaseModel):
         return value.model_dump(exclude_none=True)
     if isinstance(value, Mapping):
-        return {name: plain(inner) for name, inner in value.items()}
+        fields = {name: plain(inner, results) for name, inner in value.items()}
+        return fields.pop("result") | fields if isinstance(value.get("result"), Result) else fields
     if isinstance(value, list | tuple | range):
-        return list(map(plain, value))
+        return [plain(inner, results) for inner in value]
     if hasattr(value, "itertuples"):
-        return plain(value.astype(object).where(value.notna(), None).to_dict("records"))
+        return plain(value.astype(object).where(value.notna(), None).to_dict("records"), results)
     return value.tolist() if hasattr(value, "tolist") else value

@@ -12,8 +12,10 @@ from twolocus.engine.studies.acceptance.stages import acceptance_study
 from twolocus.engine.studies.recovery.stages import clustering_study
 from twolocus.engine.studies.power.stages import power_scan
 from twolocus.engine.scan.stages import scan_pairs
+from twolocus.engine.batches.stages import batch
 from twolocus.engine.models.conversion import convert
 from twolocus.engine.models.power import power
+from twolocus.engine.pooling.analysis import meta_analysis
 
 ANALYSES: list[Analysis[Any, Any]] = [each for each in list(globals().values()) if isinstance(each, Analysis)]
 JOBS = {analysis.kind: analysis for analysis in ANALYSES if analysis.is_job}

@@ -2,6 +2,7 @@
 
 import math
 import secrets
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, WithJsonSchema
@@ -11,6 +12,10 @@ from twolocus.engine import limits
 
 class RequestModel(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+    def resolved(self, find: "FindResult") -> Self:
+        """With what it takes from finished jobs written out, so that it needs them no more."""
+        return self
 
 
 class ReplyModel(BaseModel):
@@ -61,6 +66,16 @@ class ResultNote(ReplyModel):
         super().__init__(code=code, message=message)
 
 
+class JobReference(RequestModel):
+    job_id: Label | None = None
+    """A job that has succeeded."""
+    item: int | None = Field(None, ge=1, le=limits.BATCH_ITEMS)
+    """If that is a batch: which of its items, from 1."""
+
+
+FindResult = Callable[[JobReference, str], ReplyModel]
+"""The second argument points to the reference."""
+
 LARGEST_SEED = 2**31 - 1
 """Larger ones overflow in Java and C#."""
 LabelName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]{1,64}$")]
@@ -81,6 +96,10 @@ class JobRequest(RequestModel):
     def data_fields(self) -> set[str]:
         """Those that hold the data themselves."""
         return {name for name in ("cells", "samples") if getattr(self, name, None)}
+
+    def trial(self) -> Self | None:
+        """The same with few replicates, where those can show that more would be wasted."""
+        return None
 
     def without_data(self) -> Self:
         return self.model_copy(update=dict.fromkeys(self.data_fields))

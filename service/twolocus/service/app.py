@@ -15,7 +15,7 @@ from twolocus.service.gate import Gate
 from twolocus.service.problems import install_handlers
 from twolocus.service.queries import check_query
 from twolocus.service.routes import artifacts, datasets, jobs, status
-from twolocus.service.routes.analyses import analysis_router, models_router, predictions_router
+from twolocus.service.routes.analyses import analysis_router, models_router, results_router
 from twolocus.service.scratch import remove_abandoned
 from twolocus.service.specification import specification
 from twolocus.service.webhooks import WebhookSender
@@ -63,7 +63,7 @@ def create_app(settings: Settings) -> FastAPI:
     for router in (
         jobs.router,
         *analyses,
-        predictions_router,
+        results_router,
         models_router,
         datasets.router,
         artifacts.router,

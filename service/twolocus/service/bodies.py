@@ -26,8 +26,8 @@ from twolocus.workers.errors import DiskFullError
 from twolocus.workers.store.disk import MARGIN, free_bytes
 
 MOST_BYTES_IN_MEMORY = 2**16
-LISTS = "markers", "regions"
-"""Fields of a form that may be repeated, or sent as a file."""
+LISTS = "markers", "regions", "label"
+"""Parameters and fields of a form that may be repeated. In a form they may also be files."""
 JSON_TYPE = re.compile(r"application/([^;]+\+)?json\s*(;.*)?", re.IGNORECASE)
 
 Model = TypeVar("Model", bound=RequestModel)
@@ -112,7 +112,7 @@ async def uploaded(request: Request, scratch: Path) -> tuple[list[UploadedFile],
                         if isinstance(value, UploadFile)
                         else value
                     )
-                    fields[field] = f"{fields.get(field, '')} {text}".strip()
+                    fields[field] = f"{fields.get(field, '')}\n{text}".strip()
                 else:
                     fields[field] = str(value)
     except HTTPException as error:

@@ -6,7 +6,7 @@ from typing import Any
 from twolocus.workers.errors import NotFoundError
 from twolocus.workers.settings import Settings
 from twolocus.workers.store.datasets import DatasetStore
-from twolocus.workers.store.jobs import JobStore, StoredJob
+from twolocus.workers.store.jobs import JobFilter, JobStore, StoredJob
 
 LATEST = "latest"
 
@@ -27,7 +27,7 @@ class Caller:
 
     def find_job(self, job_id: str, kind: str | None = None) -> StoredJob:
         if job_id == LATEST:
-            job_id = next((job.id for job in self.jobs.page(kind, None, [], None, 1)[0]), "")
+            job_id = next((job.id for job in self.jobs.page(JobFilter(kind), None, 1)[0]), "")
         return of_kind(self.jobs.read(job_id), kind)
 
 

@@ -6,12 +6,14 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import cast
 
 import msgspec
 from pydantic import Field
 
+from twolocus.engine.batches.result import BatchResult
 from twolocus.engine.clustering.request import PredictionRequest
 from twolocus.engine.clustering.result import GenotypeClusteringResult
 from twolocus.engine.data.dataset import Dataset
@@ -21,8 +23,8 @@ from twolocus.engine.data.table import UploadedFile, examples
 from twolocus.engine.errors import InputError
 from twolocus.engine.registry import ANALYSES, JOBS
 from twolocus.engine.reports.rendering import JobDetails
-from twolocus.engine.reports.result import JobResult
-from twolocus.engine.schema import JobRequest, Label, RequestModel
+from twolocus.engine.reports.result import JobResult, Result
+from twolocus.engine.schema import JobReference, JobRequest, Label, RequestModel
 from twolocus.engine.stages import Stage
 from twolocus.engine.studies.simulation.result import SimulationResult
 from twolocus.service.bodies import JsonBody
@@ -42,10 +44,12 @@ class KeepDatasetRequest(RequestModel):
     name: Label | None = None
 
 
-def answer(kind: str, body: JsonBody, _: Caller) -> bytes:
+def answer(kind: str, body: JsonBody, name: str | None, caller: Caller) -> bytes:
+    """The result or, with a `name`, that artifact of it."""
     [analysis] = (each for each in ANALYSES if each.kind == kind)
-    request = body.parsed(analysis.request_type)
-    return cast(bytes, analysis.prepare(request, None).stamp(request).to_json())  # type: ignore[union-attr]
+    request = body.parsed(analysis.request_type).resolved(partial(_find, caller))
+    result = cast(Result, analysis.prepare(request, None)).stamp(request)
+    return result.to_json() if name is None else result.artifact(_offered(result, name))
 
 
 def submit(kind: str, body: JsonBody, job_id: str, idempotency: Idempotency | None, caller: Caller) -> str:
@@ -58,6 +62,7 @@ def submit(kind: str, body: JsonBody, job_id: str, idempotency: Idempotency | No
         raise InputError(
             "This target is not on the operator's allow-list, TWOLOCUS_WEBHOOK_TARGETS.", "/webhook_url"
         )
+    request = request.resolved(partial(_find, caller))
     dataset_id = request.dataset_used()
     with _naming_the_dataset():
         dataset = None if dataset_id is None else caller.datasets.open(dataset_id)
@@ -111,16 +116,23 @@ def predict(job_id: str, body: JsonBody, caller: Caller) -> bytes:
         return cast(GenotypeClusteringResult, result).predictions_for(request, dataset).to_json()
 
 
+def item(job_id: str, number: int, caller: Caller) -> bytes:
+    result = cast(BatchResult, _succeeded(caller, caller.find_job(job_id, "batch").id)[1])
+    try:
+        return result.stored_item(number)
+    except InputError as error:
+        raise NotFoundError(error.faults[0].detail) from None
+
+
 def artifact(job_id: str, name: str, caller: Caller) -> bytes | None:
     """None for one that `download` gives."""
     job, result = _succeeded(caller, job_id)
     if result.download(name):
         return None
-    if name not in (offered := result.presentation().artifacts()):
-        raise NotFoundError(f"The job has no such artifact, only {examples(offered, 40)}.")
     request, about = caller.jobs.document(job, "request"), job.summary
     return result.artifact(
-        name, JobDetails(job.id, about.finished_at or about.created_at, about.labels, request)
+        _offered(result, name),
+        JobDetails(job.id, about.finished_at or about.created_at, about.labels, request),
     )
 
 
@@ -132,6 +144,20 @@ def annotate(job_id: str, caller: Caller) -> StoredJob:
     job, result = _succeeded(caller, job_id)
     has_summary = "summary" in msgspec.json.decode(caller.jobs.document(job, "result"))
     return caller.jobs.annotate(job, result.presentation().artifacts(), "" if has_summary else result.summary)
+
+
+def _offered(result: Result, name: str) -> str:
+    if name not in (offered := result.presentation().artifacts()):
+        raise NotFoundError(f"The result has no such artifact, only {examples(offered, 40)}.")
+    return name
+
+
+def _find(caller: Caller, reference: JobReference, pointer: str) -> Result:
+    try:
+        result = _succeeded(caller, reference.job_id or "")[1]
+    except (NotFoundError, ConflictError) as error:
+        raise InputError(str(error), f"{pointer}/job_id") from None
+    return result.referred_to(reference, pointer)
 
 
 def _succeeded(caller: Caller, job_id: str, kind: str | None = None) -> tuple[StoredJob, JobResult]:

@@ -7,8 +7,7 @@ from fastapi import Request
 from pydantic import BaseModel
 
 from twolocus.engine.errors import InputError
-
-REPEATABLE = {"label", "markers", "regions"}
+from twolocus.service.bodies import LISTS
 
 
 async def check_query(request: Request) -> None:
@@ -22,7 +21,7 @@ async def check_query(request: Request) -> None:
             raise InputError(f"There is no such parameter. This route takes {takes}.", parameter=name[:100])
         if not value:
             raise InputError("The parameter is empty. Give it a value, or leave it out.", parameter=name)
-        if uses[name] > 1 and name not in REPEATABLE:
+        if uses[name] > 1 and name not in LISTS:
             raise InputError("The parameter is given more than once.", parameter=name)
 
 

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import twolocus as tl
+from tests.engine.scan.examples import scan as scan_arrays
 from tests.inputs.reading import refusal
 from tests.plink import linked_markers, write_bed
 from twolocus.engine import stages
@@ -126,7 +127,8 @@ def test_long_lists_of_removed_markers_are_cut_and_counted(data, monkeypatch):
     result = scan(data, regions=["2"], against=["m10"])
     assert (result.pair_count, len(removed(result, "outside_regions"))) == (40, 20)
     assert {each.reason: each.count for each in result.skipped_counts}["outside_regions"] == 79
-    assert "No marker lies on chromosome 23" in refusal(scan, data, exclude_regions=["23"])
+    assert "No marker lies on chromosome 9" in refusal(scan, data, regions=["9"])
+    assert removed(scan(data, exclude_regions=["23", "Y", "MT"]), "outside_regions") == list(range(115, 120))
 
 
 @pytest.mark.parametrize("top", [100, 5])
@@ -164,3 +166,43 @@ def test_the_tail_holds_its_level_where_scores_are_exponential():
         FamilyWise(math.log(tests) + rng.gumbel(size=500), 199, 2).threshold(0.05) for _ in range(2000)
     ]
     assert np.mean(-np.expm1(-250 * tests * np.exp(-np.array(thresholds)))) == pytest.approx(0.047, abs=0.006)
+
+
+def test_an_outlier_is_capped_under_a_tail_and_the_plain_statistics_keep_it():
+    rng = np.random.default_rng(2)
+    markers, trait = rng.binomial(2, 0.15, (80, 600)), rng.normal(size=600)
+    trait[(markers[0] * markers[1]).argmax()] = 12
+    whole, capped = (scan_arrays(markers, trait, resampling=each, top=3160) for each in ("full", "tail"))
+    assert whole.pairs[0].log10_p_value < -15 < math.log10(capped.pairs[0].p_value_unadjusted) - 5
+    assert [note.message for note in capped.notes if note.code == "capped_values"]
+    plain = {(pair.a, pair.b): pair.statistic for pair in whole.pairs}
+    assert {(pair.a, pair.b): pair.statistic for pair in capped.pairs} == pytest.approx(plain)
+
+
+def read_array(folder, markers, trait, chromosomes, **columns):
+    write_bed(folder / "study", markers, trait, chromosomes, spacing=10_000)
+    return tl.read(folder, pd.DataFrame({"IID": [f"s{i}" for i in range(len(trait))], **columns}))
+
+
+def test_barely_correlated_neighbours_are_two_signals(tmp_path):
+    rng = np.random.default_rng(3)
+    markers = rng.binomial(2, 0.5, (6, 10_000))
+    markers[1] = np.where(rng.random(10_000) < 0.08, markers[0], markers[1])
+    trait = 0.3 * (markers[0] - markers[1]) * (markers[4] - 1) + rng.normal(size=10_000)
+    data = read_array(tmp_path, markers, trait, list("111222"))
+    result = tl.scan_pairs(data, trait={"column": "PHENOTYPE", "type": "quantitative"}, seed=1)
+    assert {(peak.a, peak.b) for peak in result.peaks if peak.finding} == {("m0", "m4"), ("m1", "m4")}
+
+
+def test_x_is_filtered_as_plink_does_and_its_sexes_make_one_peak(tmp_path):
+    rng, male = np.random.default_rng(3), np.arange(2000) % 2 == 0
+    markers = rng.binomial(2, 0.4, (6, 2000))
+    markers[2:, male] = 2 * rng.binomial(1, 0.4, (4, 1000))
+    markers[4] = np.where(male, 2 * (np.arange(2000) < 80), np.arange(2000) < 240)
+    markers[5, ~male] = 2 * (markers[5, ~male] == 2)
+    status = rng.random(2000) < 0.5 + 0.3 * (markers[0] - 1) * (markers[2] - 1)
+    data = read_array(tmp_path, markers, 1 + status, list("11XXXX"), gender=male)
+    # Marker 4 has 160 of 3,000 alleles, which would be 200 of 4,000 if males counted twice.
+    result = scan(data, replicates=99, min_allele_frequency=0.052, min_hardy_weinberg_p=1e-6)
+    assert (removed(result, "rare_allele"), removed(result, "hardy_weinberg")) == ([], [5])
+    assert [(pair.a, pair.b, pair.peak) for pair in result.pairs if pair.significant] == [("m0", "m2", 1)] * 2

@@ -10,6 +10,7 @@ import numpy as np
 import zstandard
 from pydantic import BaseModel
 
+from twolocus.engine.data.dataset import Columns
 from twolocus.engine.stages import CHUNK_SECONDS, Apart, Stage
 
 MOST_BYTES_INLINE = 2**15
@@ -17,15 +18,21 @@ MOST_BYTES_INLINE = 2**15
 Value = TypeVar("Value")
 Shelve = Callable[[bytes], str]
 """Stores a part of a stage apart, and gives the name to fetch it by."""
-Fetch = Callable[[str], bytes]
+
+
+class Sources(NamedTuple):
+    """Where the parts of a stage are that are not in its plan."""
+
+    shelved: Callable[[str], bytes]
+    dataset: Callable[[], Columns]
 
 
 def pack(value: object, shelve: Shelve | None = None) -> bytes:
     return zstandard.compress(msgspec.msgpack.encode(value, enc_hook=partial(_encode, shelve)))
 
 
-def unpack(packed: bytes, kind: type[Value], fetch: Fetch | None = None) -> Value:
-    return msgspec.msgpack.decode(zstandard.decompress(packed), type=kind, dec_hook=partial(_decode, fetch))
+def unpack(packed: bytes, kind: type[Value], sources: Sources | None = None) -> Value:
+    return msgspec.msgpack.decode(zstandard.decompress(packed), type=kind, dec_hook=partial(_decode, sources))
 
 
 class PackedStage(NamedTuple):
@@ -44,10 +51,10 @@ def pack_stage(stage: Stage, shelve: Shelve | None = None) -> PackedStage:
     return PackedStage(plan, len(stage.schedule), stage.kept_bytes, int(is_long), stage.later_share)
 
 
-def unpack_stage(packed: bytes, fetch: Fetch | None = None) -> Stage:
+def unpack_stage(packed: bytes, sources: Sources | None = None) -> Stage:
     name, fields = unpack(packed, tuple[str, msgspec.Raw])
     [kind] = [kind for kind in Stage.__subclasses__() if kind.__name__ == name]
-    return msgspec.msgpack.decode(fields, type=kind, dec_hook=partial(_decode, fetch))
+    return msgspec.msgpack.decode(fields, type=kind, dec_hook=partial(_decode, sources))
 
 
 def unpack_part(packed: bytes, stage: Stage) -> Any:
@@ -60,6 +67,8 @@ def _encode(shelve: Shelve | None, value: object) -> object:
             return value.stored_as
         content = pack(value.get(), shelve)
         return shelve(content) if shelve and len(content) > MOST_BYTES_INLINE else content
+    if isinstance(value, Columns):
+        return "the job's dataset"
     if isinstance(value, np.ndarray) and value.dtype == object:
         return value.tolist()
     if isinstance(value, np.ndarray):
@@ -72,12 +81,14 @@ def _encode(shelve: Shelve | None, value: object) -> object:
     raise NotImplementedError(f"{type(value)} cannot be stored")
 
 
-def _decode(fetch: Fetch | None, kind: type, value: Any) -> object:
+def _decode(sources: Sources | None, kind: type, value: Any) -> object:
     if get_origin(kind) is Apart:
         [inside] = get_args(kind)
-        if fetch and isinstance(value, str):
-            return Apart(lambda: unpack(fetch(value), inside, fetch), value)
-        return Apart(cache(lambda: unpack(value, inside, fetch)))
+        if sources and isinstance(value, str):
+            return Apart(lambda: unpack(sources.shelved(value), inside, sources), value)
+        return Apart(cache(lambda: unpack(value, inside, sources)))
+    if kind is Columns and sources:
+        return sources.dataset()
     if isinstance(value, list):
         return np.array(value, object)
     if isinstance(value, bytes):

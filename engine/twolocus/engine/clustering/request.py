@@ -1,16 +1,16 @@
 """The request of a genotype clustering."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
 from twolocus.engine import limits
 from twolocus.engine.data.request import Cell, Locus, ObservedRequest, Sample, WithCovariates
 from twolocus.engine.errors import InputError
-from twolocus.engine.resampling import require_enough_replicates
-from twolocus.engine.schema import Label, Replicates, RequestModel
+from twolocus.engine.resampling import fewest_replicates, require_enough_replicates
+from twolocus.engine.schema import Label, ObservedDesign, Replicates, RequestModel
 
-STABILITY_REPLICATES = 1000
+STABILITY_REPLICATES, TRIAL_REPLICATES = 1000, 99
 
 
 class FurtherGenotypes(RequestModel):
@@ -36,6 +36,8 @@ class GenotypeClusteringRequest(WithCovariates, ObservedRequest):
     d: Locus | None = None
     e: Locus | None = None
     f: Locus | None = None
+    design: ObservedDesign | None = None
+    """As in a scan's `follow_up`. The animals of a cross are equally related, so no kinship is estimated for them."""
     method: Literal["mixture", "rpm"] = "mixture"
     """The penalised normal mixture, or the restricted partition method."""
     calibration: Literal["permutation", "parametric"] = "permutation"
@@ -66,6 +68,10 @@ class GenotypeClusteringRequest(WithCovariates, ObservedRequest):
     """The allele that the others are compared with, whose activity score is 1. By default *1, or the commonest."""
     null_allele: Label | None = None
     """The allele whose activity score is 0. By default, the one that differs most clearly from the reference."""
+
+    def trial(self) -> Self | None:
+        few = max(fewest_replicates(self.alpha), TRIAL_REPLICATES)
+        return self.model_copy(update={"replicates": few}) if self.tested and few < self.replicates else None
 
     @property
     def tested(self) -> bool:

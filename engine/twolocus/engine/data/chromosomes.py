@@ -73,6 +73,15 @@ def likely_name(chromosome: str, species: Species | None) -> str:
     return OF_ACCESSION.get(bare) or _numbered_from(AUTOSOMES.get(species or "human")).get(bare, bare)
 
 
+def name_among(present: set[str], bare: str) -> str:
+    """What a dataset with these chromosomes has renamed this number or accession to."""
+    if bare in present:
+        return bare
+    last = max((int(each) for each in present if each.isdecimal()), default=None)
+    found = [likely_name(bare, None), _numbered_from(last).get(bare)]
+    return next((each for each in found if each and each in present), bare)
+
+
 def _some_on(joined: Joined, spellings: set[str]) -> list[Column]:
     plain = [column for column in joined.columns if column.chromosome in spellings]
     packed = [

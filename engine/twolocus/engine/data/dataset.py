@@ -4,17 +4,18 @@ import difflib
 import hashlib
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate, islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import msgspec
 import numpy as np
 
 from twolocus.engine.data.blocks import MarkerBlock, Variants
-from twolocus.engine.data.chromosomes import with_named_chromosomes
+from twolocus.engine.data.chromosomes import name_among, with_named_chromosomes
 from twolocus.engine.data.codings import with_shared_coding
 from twolocus.engine.data.columns import Column
 from twolocus.engine.data.description import (
@@ -27,7 +28,7 @@ from twolocus.engine.data.description import (
     read_labels,
 )
 from twolocus.engine.data.joining import Samples, join
-from twolocus.engine.data.regions import Regions
+from twolocus.engine.data.regions import Regions, bare_name
 from twolocus.engine.data.request import UploadOptions
 from twolocus.engine.data.spread import spread_over
 from twolocus.engine.data.table import Table, examples
@@ -35,6 +36,10 @@ from twolocus.engine.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
+
+MOST_REMEMBERED = 4
+
+Value = TypeVar("Value")
 
 
 class Columns(ABC):
@@ -50,6 +55,7 @@ class Columns(ABC):
     """The position of each block's first marker, and last the number of columns."""
     id_columns: list[str]
     samples: Samples
+    _memory: dict[Hashable, Any] | None = None
 
     @abstractmethod
     def plain_column(self, position: int) -> Column: ...
@@ -77,6 +83,24 @@ class Columns(ABC):
         """Those that kinship is judged by."""
         return spread_over(self.block, self.blocks)
 
+    def remembering(self) -> Self:
+        """The same, for several analyses that can share some of their work."""
+        shared = copy(self)
+        shared._memory = {}
+        return shared
+
+    def remembered(
+        self, key: Hashable, work: Callable[[], Value], copied: Callable[[Value], Value] = lambda each: each
+    ) -> Value:
+        """`copied` is for what its user will change."""
+        if (memory := self._memory) is None:
+            return work()
+        # Threads may share it, and at worst do the work twice.
+        [found] = memory[key] = memory.pop(key, None) or [work()]
+        for oldest in list(memory)[:-MOST_REMEMBERED]:
+            memory.pop(oldest, None)
+        return copied(found)
+
     def column_at(self, position: int) -> Column:
         if (index := bisect_right(self.block_starts, position) - 1) < 0:
             return self.plain_column(position)
@@ -100,8 +124,18 @@ class Columns(ABC):
         ]
         return ColumnPage(columns=described, next_cursor=str(found[-1]) if found[limit:] else None)
 
+    @cached_property
+    def chromosomes(self) -> set[str]:
+        plain = (self.plain_column(position).chromosome for position in range(len(self.plain_names)))
+        spellings = set(plain).union(*(self.variants(index).chromosomes for index in self.blocks))
+        return {bare_name(each) for each in spellings if each}
+
+    def regions(self, regions: Iterable[str]) -> Regions:
+        """They may name a chromosome by the number that it had in its file."""
+        return Regions(regions, lambda name: name_among(self.chromosomes, name))
+
     def _matching(self, text: str, region: str | None, start: int) -> Iterator[int]:
-        regions = Regions([region]) if region else None
+        regions = self.regions([region]) if region else None
         for position, name in islice(enumerate(self.plain_names), min(start, self.column_count), None):
             column = self.plain_column(position) if regions else None
             if text in name.casefold() and (
@@ -164,6 +198,7 @@ class Dataset(Columns):
         self.id_columns = list(filter(None, self._joined.id_columns))
         self.overview = DatasetOverview(
             name=options.name,
+            labels=options.labels,
             format=max(tables, key=lambda table: (bool(table.markers), len(table.names))).format,
             sample_count=len(self.samples.duplicated),
             column_count=self.column_count,

@@ -21,6 +21,7 @@ COLUMNS_ON_PAGE = 1000
 
 class DatasetOverview(ReplyModel):
     name: str | None = None
+    labels: dict[str, str] | None = None
     format: str
     """That of the file with the genotypes."""
     sample_count: int
@@ -63,7 +64,7 @@ class ColumnDescription(ReplyModel):
 
 class ColumnPage(ReplyModel):
     columns: list[ColumnDescription]
-    """In the dataset's order, which has the markers of PLINK and VCF files last."""
+    """In the dataset's order, which has the two-allele markers of PLINK and VCF files last."""
     next_cursor: str | None = None
     """If there are more, the `cursor` for `GET /v1/datasets/{id}/columns`."""
 

@@ -161,6 +161,14 @@ def _copies_of_labels(variable: Variable) -> NDArray[np.int8] | None:
         return None
 
 
+def are_strangers(source: DatasetSource, samples: Flags) -> bool:
+    """Clearly so, as far as the markers show."""
+    if (scores := marker_scores(source, samples)) is None:
+        return False
+    own = slice(None) if source.persons is None else np.unique(source.persons[samples], return_index=True)[1]
+    return _kinship_of_each(scores[:, own]) < NEGLIGIBLE_KINSHIP / 2
+
+
 def kinship_in(scores: Scores, persons: Ints | None) -> Relatedness:
     """Empty if the persons are as good as unrelated. This overwrites `scores`."""
     count, size = scores.shape

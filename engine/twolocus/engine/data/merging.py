@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import chain
+from operator import itemgetter
 
 import numpy as np
 
@@ -21,10 +22,15 @@ def with_distinct_names(
     tables: list[Table], positions: list[Ints], count: int
 ) -> tuple[list[Column], list[MarkerBlock], list[ResultNote]]:
     """Every table's columns and markers, for all `count` samples. `positions` are the samples of each table's rows."""
-    merger, plain = _Merger(tables, positions, count), defaultdict[str, list[Column]](list)
+    merger, plain = _Merger(tables, positions, count), defaultdict[str, list[tuple[float, Column]]](list)
+    passed = 0
     for index, table in enumerate(tables):
-        for column in table.columns:
-            plain[column.name].append(replace(column, source=index))
+        # Namesakes are numbered in the order of their files, and of their places there.
+        for at, column in enumerate(table.columns):
+            plain[column.name].append(
+                (passed + table.markers_before.get(at, 0) - 0.5, replace(column, source=index))
+            )
+        passed += sum(map(len, table.markers))
     blocks = [
         (
             index,
@@ -36,20 +42,20 @@ def with_distinct_names(
         for block in table.markers
     ]
     uses = Counter(chain(plain, *(block.variants.names for _, block in blocks)))
-    shared = defaultdict[str, list[tuple[MarkerBlock, int]]](list)
-    for _, block in blocks:
-        for row, name in enumerate(block.variants.names):
-            if uses[name] > 1:
-                shared[name].append((block, row))
+    shared = defaultdict[str, list[tuple[int, MarkerBlock, int]]](list)
+    every = ((block, row, name) for _, block in blocks for row, name in enumerate(block.variants.names))
+    for place, (block, row, name) in enumerate(every):
+        if uses[name] > 1:
+            shared[name].append((place, block, row))
 
-    def unpacked(name: str) -> list[Column]:
-        return [block.column(row) for block, row in shared.pop(name, ())]
+    def namesakes(name: str) -> list[Column]:
+        found = plain.get(name, []) + [
+            (place, block.column(row)) for place, block, row in shared.pop(name, ())
+        ]
+        return [column for _, column in sorted(found, key=itemgetter(0))]
 
-    columns = [
-        column
-        for name, namesakes in plain.items()
-        for column in merger.distinct(sorted(namesakes + unpacked(name), key=lambda each: each.source))
-    ]
+    columns = [column for name in plain for column in merger.distinct(namesakes(name))]
+    plain.clear()
     markers = []
     for index, block in blocks:
         alone, packer, rows = np.array([uses[name] == 1 for name in block.variants.names]), Packer(count), []
@@ -57,7 +63,7 @@ def with_distinct_names(
             markers.append(block.of_samples(merger.rows[index]))
             continue
         for row in np.flatnonzero(~alone).tolist():
-            for column in merger.distinct(unpacked(block.variants.names[row])):
+            for column in merger.distinct(namesakes(block.variants.names[row])):
                 packer.add_column(column)
                 rows.append(row)
         whole = MarkerBlock.joined([block.take(alone).of_samples(merger.rows[index]), *packer.blocks()])

@@ -4,7 +4,7 @@ import math
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from itertools import accumulate
 from typing import Annotated
@@ -38,10 +38,10 @@ Region = Annotated[Label, AfterValidator(lambda region: bounds_of(region) and re
 
 
 class Regions:
-    def __init__(self, regions: Iterable[str]) -> None:
-        on = defaultdict(list)
-        for chromosome, start, end in sorted(map(bounds_of, regions)):
-            on[chromosome].append((start, end))
+    def __init__(self, regions: Iterable[str], renamed: Callable[[str], str] = str) -> None:
+        on = defaultdict[str, list[tuple[float, float]]](list)
+        for chromosome, start, end in sorted(map(bounds_of, regions), key=lambda bounds: bounds[1]):
+            on[renamed(chromosome)].append((start, end))
         self._starts = {name: [start for start, _ in spans] for name, spans in on.items()}
         self._reaches = {name: list(accumulate((end for _, end in spans), max)) for name, spans in on.items()}
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from twolocus.engine.arrays import Flags, Floats, Ints
-from twolocus.engine.data.kinship import kinship_in, marker_scores
+from twolocus.engine.data.kinship import are_strangers, kinship_in, marker_scores
 from twolocus.engine.data.loading import Loader
 from twolocus.engine.data.loci import LocusEcho, joint_codes
 from twolocus.engine.data.relatives import Relatives, groups_of, may_name_persons
@@ -16,6 +16,8 @@ from twolocus.engine.data.table import examples
 from twolocus.engine.errors import InputError
 from twolocus.engine.mixed import Relatedness, distinct_groupings
 from twolocus.engine.schema import CROSSES
+
+MOST_SAMPLES = 0.7
 
 
 def relate(
@@ -47,11 +49,32 @@ def relate(
         and request.kinship
         and getattr(request, "design", None) not in CROSSES
     ):
-        scores = marker_scores(source, used, tested)
-        if scores is not None and (kinship := kinship_in(scores, persons[0] if persons else None)):
-            found.kinship_markers = len(scores)
+        kinship, found.kinship_markers = _kinship(
+            source, loader.selected, used, tested, persons[0] if persons else None
+        )
     relatedness = replace(kinship, groupings=groupings)
     return relatedness, found if relatedness else None
+
+
+def _kinship(
+    source: DatasetSource, selected: Flags, used: Flags, tested: Sequence[LocusEcho], persons: Ints | None
+) -> tuple[Relatedness, int | None]:
+    """With the number of markers that show it. Most of some strangers are strangers, whatever the trait and the loci."""
+
+    def among_used() -> tuple[Relatedness, int | None]:
+        scores = marker_scores(source, used, tested)
+        return (
+            (kinship, len(scores))
+            if scores is not None and (kinship := kinship_in(scores, persons))
+            else (Relatedness(), None)
+        )
+
+    remembered = source.dataset.remembered
+    if used.sum() >= MOST_SAMPLES * selected.sum() and remembered(
+        ("strangers", selected.tobytes()), lambda: are_strangers(source, selected)
+    ):
+        return Relatedness(), None
+    return remembered(("kinship", used.tobytes(), *(locus.name for locus in tested)), among_used)
 
 
 def _families(

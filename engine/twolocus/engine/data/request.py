@@ -4,7 +4,7 @@ import re
 from functools import partial
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, Field, StringConstraints, WithJsonSchema, model_validator
 
 from twolocus.engine import limits
 from twolocus.engine.data.regions import Region
@@ -14,6 +14,7 @@ ONE_SOURCE = "Give exactly one of cells, samples and dataset_id."
 TraitType = Literal["binary", "quantitative"]
 Coding = Literal["dominant", "recessive"]
 ScanTest = Literal["interaction", "additive_by_additive", "overall"]
+NamedLabel = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]{1,64}:", max_length=565)]
 Species = Literal["human", "mouse", "rat", "cattle", "goat", "sheep", "horse", "dog", "pig", "cat", "other"]
 
 
@@ -257,3 +258,11 @@ class UploadOptions(RequestModel):
         list[Region] | None, BeforeValidator(partial(_listed, r"(?:[^\s,]|(?<=\d),(?=\d{3}(?![\w:])))+"))
     ] = Field(None, max_length=limits.REGIONS)
     """Keep only the markers in these, such as `6` or `6:25000000-34000000`, and those in `markers`."""
+    label: Annotated[list[NamedLabel] | None, BeforeValidator(partial(_listed, r".+"))] = Field(
+        None, max_length=20
+    )
+    """Your own, as `name:value`, to find the dataset by. It may be repeated."""
+
+    @property
+    def labels(self) -> dict[str, str] | None:
+        return dict(each.split(":", 1) for each in self.label) if self.label else None

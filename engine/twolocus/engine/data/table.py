@@ -49,6 +49,8 @@ class Table:
     notes: list[ResultNote] = field(default_factory=list)
     markers: list[MarkerBlock] = field(default_factory=list)
     """Those with two alleles, from a format that fixes their genotypes. They are not among the `columns`."""
+    markers_before: dict[int, int] = field(default_factory=dict)
+    """For each column that stood among them in the file, how many came first."""
 
     @property
     def names(self) -> list[str]:

@@ -40,6 +40,7 @@ from twolocus.engine.interaction.result import EffectTest, GenotypeFrequency, In
 from twolocus.engine.interaction.scales import judged, scale_check
 from twolocus.engine.interaction.untyped_binary import UntypedBinaryFits
 from twolocus.engine.interaction.untyped_variant import tagged_doses
+from twolocus.engine.models.optimism import adjusted_p_value, share_to_keep
 from twolocus.engine.models.replies import covariances
 
 PLAIN_FIGURES = {"df", "residual_df", "statistic", "lod", "p_value_asymptotic"}
@@ -162,7 +163,7 @@ class Examination:
         if not (picked := self._request.picked_from):
             return fits.fitted
         place = [test.name for test in self._tests].index(picked.test)
-        share = picking.share_to_keep(
+        share = share_to_keep(
             self._tests[place].p_value, self._questions[place].df, picked, self._request.alpha
         )
         return lambda basis: picking.shrunk(
@@ -224,8 +225,7 @@ def concluded(result: InteractionTestResult, request: InteractionTestRequest) ->
         check = check.model_copy(
             update={
                 "scales": [picking.adjusted(scale, picked, "interaction") for scale in check.scales],
-                "crossover_p_value": crossover
-                and picking.adjusted_p_value(crossover, picked, searched=False),
+                "crossover_p_value": crossover and adjusted_p_value(crossover, picked, searched=False),
             }
         )
     result = result.model_copy(

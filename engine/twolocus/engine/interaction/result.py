@@ -6,7 +6,9 @@ from scipy import special
 
 from twolocus.engine.data.accounting import Account
 from twolocus.engine.data.request import Trait
+from twolocus.engine.errors import InputError
 from twolocus.engine.interaction.wording import SCALES, Wording, on_scales
+from twolocus.engine.models.fitted import FittedModel
 from twolocus.engine.models.replies import Covariance, WithVariance
 from twolocus.engine.reports.phrases import evidence, joined
 from twolocus.engine.reports.result import JobResult
@@ -196,6 +198,13 @@ class InteractionTestResult(Account, WithVariance, JobResult):
     def wording(self) -> Wording:
         assert self.b
         return Wording(self.a.name, self.b.name, self.parameterization == "genotype")
+
+    def fitted_model(self, name: str | None) -> FittedModel:
+        from twolocus.engine.interaction.as_model import model_in
+
+        if name:
+            raise InputError("An interaction test has one model, so leave its name out.", "/model/name")
+        return model_in(self)
 
     def finding(self) -> str:
         sentences = [self._on_interaction()]

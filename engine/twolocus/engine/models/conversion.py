@@ -1,6 +1,6 @@
 """A conversion: its request, its result, and the way from one to the other."""
 
-from typing import Any, Literal
+from typing import Any, cast
 
 import numpy as np
 from pydantic import Field
@@ -10,7 +10,9 @@ from twolocus.engine.arrays import Floats
 from twolocus.engine.data.dataset import Columns
 from twolocus.engine.errors import InputError
 from twolocus.engine.links import Link
-from twolocus.engine.models.forms import Conversion, Form, covariance_of_predictors, marginal_means, rewrite
+from twolocus.engine.models.covariance import CovarianceEntry, read_covariance
+from twolocus.engine.models.fitted import FittedModel
+from twolocus.engine.models.forms import Conversion, Form, marginal_means, rewrite
 from twolocus.engine.models.model import Model
 from twolocus.engine.models.parameterizations import (
     EFFECTS,
@@ -30,25 +32,17 @@ from twolocus.engine.models.replies import (
     cell_values,
     covariances,
 )
-from twolocus.engine.models.spec import LINK_OF_TABLE, ModelSpec
+from twolocus.engine.models.request import WithModel
+from twolocus.engine.models.spec import LINK_OF_TABLE
 from twolocus.engine.models.variance import standard_effects
 from twolocus.engine.reports.phrases import percent
 from twolocus.engine.reports.result import Result
-from twolocus.engine.schema import ReplyModel, RequestModel, ResultNote
-
-EffectName = Literal["mean", "add_a", "dom_a", "add_b", "dom_b", "add_add", "add_dom", "dom_add", "dom_dom"]
+from twolocus.engine.schema import ReplyModel, ResultNote
 
 CELL_NAMES = tuple(f"a{a}_b{b}" for a in range(3) for b in range(3))
 
 
-class CovarianceEntry(RequestModel):
-    row: EffectName
-    column: EffectName
-    value: float = Field(ge=-1e60, le=1e60)
-
-
-class ConversionRequest(RequestModel):
-    model: ModelSpec
+class ConversionRequest(WithModel):
     population: PopulationSpec | None = None
     """Needed for prevalence and variances, and for the forms that depend on frequencies."""
     to: Form = "noia_statistical"
@@ -58,6 +52,26 @@ class ConversionRequest(RequestModel):
     """Of the model's `effects`. One triangle is enough, and entries left out are 0."""
     design_matrix: bool = False
     """Also return the design matrix of `to`, which must be a parameterisation."""
+
+    def suits_selected_fit(self) -> bool:
+        return self.to in ("log_odds", *PARAMETERIZATIONS) and self.link in (None, "logit")
+
+    def defaults_from(self, fit: FittedModel) -> dict[str, Any]:
+        """A covariance is that of effects, so the model is written as those."""
+        if fit.covariance is None:
+            return {}
+        found = rewrite(fit.model, fit.population, "f_infinity", None, fit.covariance)
+        effects = dict(zip(EFFECTS, found.values.tolist(), strict=True))
+        model = {
+            "form": "f_infinity",
+            "effects": effects,
+            "link": fit.model.link,
+            "residual_sd": fit.model.residual_sd,
+        }
+        return {
+            "model": model,
+            "covariance": [each.to_dict() for each in covariances(EFFECTS, cast(Floats, found.covariance))],
+        }
 
 
 class ConvertedSigns(ReplyModel):
@@ -144,7 +158,7 @@ def _answer(request: ConversionRequest, _: Columns | None) -> ConversionResult:
 
     fields: dict[str, Any] = {}
     split = converted.model.variance(population)
-    if request.population:
+    if request.population and not request.model.is_selected:
         fields |= dict(split) | {"marginals": _marginals(model, population)}
         fields["prevalence" if model.link else "mean"] = population.mean(model.means)
     if converted.covariance is not None:
@@ -188,21 +202,9 @@ def _covariance(request: ConversionRequest, population: Population) -> Floats | 
     if request.model.prevalence:
         message = "A mean that follows from the prevalence has no covariances, so give effects.mean instead."
         raise InputError(message, "/model/prevalence")
-    matrix = np.full((9, 9), np.nan)
-    for index, entry in enumerate(request.covariance):
-        row, column = EFFECTS.index(entry.row), EFFECTS.index(entry.column)
-        if abs(matrix[row, column] - entry.value) > 1e-6 * abs(entry.value):
-            message = (
-                f"The covariance of {entry.row} and {entry.column} is given twice, with different values."
-            )
-            raise InputError(message, f"/covariance/{index}")
-        matrix[row, column] = matrix[column, row] = entry.value
-    for (name, effect), variance in zip(request.model.effects, np.diag(matrix), strict=True):
-        if effect is not None and np.isnan(variance):
-            raise InputError(
-                f"Give the variance of {name} too; 0 says that it is known exactly.", "/covariance"
-            )
-    return covariance_of_predictors(np.nan_to_num(matrix), request.model.parameterization, population)
+    matrix = read_covariance(request.covariance, request.model.effects, "/covariance")
+    design = design_matrix(request.model.parameterization, population.a, population.b)
+    return design @ matrix @ design.T
 
 
 def _names(form: Form) -> tuple[str, ...]:
@@ -249,7 +251,7 @@ def _notes(request: ConversionRequest, model: Model, split: WithVariance) -> lis
     notes = {}
     if not request.population:
         notes["no_population"] = "Prevalence, marginal values and variances need the population."
-    elif split.heritability is None:
+    elif split.heritability is None and not request.model.is_selected:
         why = "the trait does not vary" if model.link else "the model has no residual_sd"
         notes["no_shares"] = f"There are no shares and no heritability, since {why}."
     if split.variance and split.variance.decomposition == "joint":

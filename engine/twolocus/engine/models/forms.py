@@ -47,22 +47,6 @@ def rewrite(
     return Conversion(target, values, covariance)
 
 
-def covariance_of_predictors(
-    of_effects: Floats, parameterization: Parameterization, population: Population
-) -> Floats:
-    scale = np.sqrt(np.abs(np.diag(of_effects)))
-    scale[scale == 0] = 1
-    # The allowance is for matrices that were printed to a few digits.
-    if np.linalg.eigvalsh(of_effects / np.outer(scale, scale))[0] < -1e-3:
-        raise InputError(
-            "The covariance matrix is not positive semidefinite, so no set of estimates can have it. "
-            "Variances cannot be negative, and no covariance can exceed the product of its standard errors.",
-            "/covariance",
-        )
-    design = design_matrix(parameterization, population.a, population.b)
-    return design @ of_effects @ design.T
-
-
 def marginal_means(model: Model, population: Population) -> tuple[dict[int, float], dict[int, float]]:
     """For each locus, the mean or penetrance of each genotype that occurs."""
     weighted = population.joint * model.means

@@ -1,5 +1,6 @@
 """Power and sample size: the request, the result, and the way from one to the other."""
 
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -8,6 +9,7 @@ from twolocus.engine.analysis import Analysis
 from twolocus.engine.data.dataset import Columns
 from twolocus.engine.errors import InputError
 from twolocus.engine.links import Link
+from twolocus.engine.models.fitted import FittedModel
 from twolocus.engine.models.parameterizations import (
     EFFECTS,
     GENETIC_EFFECTS,
@@ -15,22 +17,20 @@ from twolocus.engine.models.parameterizations import (
     Parameterization,
 )
 from twolocus.engine.models.planned_test import FEWEST_EXPECTED, LARGEST_SAMPLE, Method, PlannedTest
-from twolocus.engine.models.population import PopulationSpec, population_for
+from twolocus.engine.models.population import population_for
 from twolocus.engine.models.presentation import name_of_test, present_power
 from twolocus.engine.models.replies import CellValue, GeneticFigures, cell_values
-from twolocus.engine.models.spec import ModelSpec
+from twolocus.engine.models.request import WithModel
 from twolocus.engine.reports.phrases import percent
 from twolocus.engine.reports.result import Result
-from twolocus.engine.schema import Alpha, Design, ReplyModel, RequestModel, ResultNote
+from twolocus.engine.schema import Alpha, Design, ReplyModel, ResultNote
 
 GeneticEffect = Literal["add_a", "dom_a", "add_b", "dom_b", "add_add", "add_dom", "dom_add", "dom_dom"]
 
 
-class PlannedStudy(RequestModel):
+class PlannedStudy(WithModel):
     """A true model, a way of sampling it, and a test."""
 
-    model: ModelSpec
-    population: PopulationSpec | None = None
     design: Design | None = None
     """A cross stands for its population. By default the sample is unselected, unless `case_fraction` is given."""
     case_fraction: float | None = Field(None, ge=1e-4, le=1 - 1e-4)
@@ -56,14 +56,33 @@ class PlannedStudy(RequestModel):
             if case_fraction:
                 message = "Cases and controls need a binary trait, so give the model a link."
                 raise InputError(message, "/case_fraction" if self.case_fraction else "/design")
-        tested = tuple(name for name in GENETIC_EFFECTS if name in (self.test or INTERACTION_EFFECTS))
-        others = GENETIC_EFFECTS if self.full_model is None else self.full_model
-        full_model = tuple(name for name in GENETIC_EFFECTS if name in (*others, *tested))
         own_link = model.link if self.model.link or self.model.prevalence else None
         link = self.link or (None if case_fraction else own_link) or "logit"
         return PlannedTest(
-            model, population, tested, full_model, self.parameterization, link, case_fraction, self.method
+            model, population, *self._effects(), self.parameterization, link, case_fraction, self.method
         )
+
+    def _effects(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Those tested, and those of the full model."""
+        tested = tuple(name for name in GENETIC_EFFECTS if name in (self.test or INTERACTION_EFFECTS))
+        others = GENETIC_EFFECTS if self.full_model is None else self.full_model
+        return tested, tuple(name for name in GENETIC_EFFECTS if name in (*others, *tested))
+
+    def suits_selected_fit(self) -> bool:
+        return super().suits_selected_fit() and self.link in (None, "logit")
+
+    def test_to_plan(self, own: PlannedTest) -> PlannedTest | None:
+        tested, full_model = self._effects()
+        return replace(
+            own,
+            tested=tested,
+            full_model=full_model,
+            parameterization=self.parameterization,
+            link=self.link or own.link,
+        )
+
+    def defaults_from(self, fit: FittedModel) -> dict[str, Any]:
+        return super().defaults_from(fit) | ({"link": self.link or fit.link} if fit.model.link else {})
 
 
 class PowerRequest(PlannedStudy):
@@ -79,6 +98,10 @@ class PowerRequest(PlannedStudy):
         if self.power is not None and self.power <= self.alpha:
             raise ValueError("power must be above alpha, which is the power when there is no effect.")
         return self
+
+    def test_to_plan(self, own: PlannedTest) -> PlannedTest | None:
+        """The search for a detectable effect scales the tested effects itself."""
+        return None if self.sample_size and self.power else super().test_to_plan(own)
 
 
 class DetectableEffect(ReplyModel):
@@ -143,7 +166,7 @@ def _answer(request: PowerRequest, _: Columns | None) -> PowerResult:
     power = study.power(size, alpha)
 
     if study.model.link:
-        prevalence = study.population.mean(study.model.means)
+        prevalence = None if request.model.is_selected else study.population.mean(study.model.means)
         fields |= {
             "trait_type": "binary",
             "prevalence": prevalence,

@@ -20,6 +20,12 @@ EPI2LOC = (
 
 def truth_of(options: Options) -> str:
     model = options["model"]
+    if origin := model.get("origin"):
+        return (
+            f"the {origin['name']} model"
+            if "name" in origin
+            else f"the model fitted to {origin['sample_size']:,} samples"
+        )
     return f"the {model['name']} model" if "name" in model else f"a model given in the {model['form']} form"
 
 

@@ -16,7 +16,7 @@ from twolocus.engine.models.mechanisms import AllelicModel, model_named
 from twolocus.engine.models.model import Model
 from twolocus.engine.models.parameterizations import FREQUENCY_FREE, PARAMETERIZATIONS, Parameterization
 from twolocus.engine.models.population import Number, Population, TableCell, read_table
-from twolocus.engine.schema import Label, Probability, RequestModel, ResultNote
+from twolocus.engine.schema import JobReference, Label, Probability, RequestModel, ResultNote
 
 Size = Annotated[float, Field(ge=0, le=1e60)]
 Sign = Literal["positive", "negative"]
@@ -39,6 +39,7 @@ FIELDS: dict[str, tuple[set[str], set[str]]] = {
     "allelic": ({"name", "parameters"}, set()),
     "pattern": ({"name"}, {"levels", "heritability"} | _FROM_VARIANCE - {"signs"}),
 }
+WITH_JOB = {"job_id", "item", "name", "prevalence", "residual_sd", "as_estimated"}
 
 
 class EffectValues(RequestModel):
@@ -96,8 +97,21 @@ class PatternLevels(RequestModel):
     high: Number
 
 
-class ModelSpec(RequestModel):
-    form: Literal[Form, "allelic", "pattern"]
+class ModelOrigin(JobReference):
+    """The fit that a model was taken from. It is filled in when `job_id` is given."""
+
+    name: Label | None = None
+    sample_size: int = Field(ge=1, le=2**31 - 1)
+    factor: Probability = 1
+    """The effects that are planned for are this share of those fitted."""
+    selected: bool = False
+    """Its risks and frequencies are those of a case-control sample, not of a population."""
+
+
+class ModelSpec(JobReference):
+    """Either a `form` with its fields, or the `job_id` of an interaction test or a penetrance fit."""
+
+    form: Literal[Form, "allelic", "pattern"] | None = None
     cells: list[TableCell] | None = Field(None, min_length=9, max_length=9)
     """For the forms penetrance, log_odds and genotype_means."""
     effects: EffectValues | None = None
@@ -107,7 +121,7 @@ class ModelSpec(RequestModel):
     signs: EffectSigns | None = None
     """Those of the effects behind `components` or `shares`."""
     name: Label | None = None
-    """An allelic model of `GET /v1/models`, or a pattern: checkerboard, diagonal, or M0 to M511."""
+    """An allelic model of `GET /v1/models`, or a pattern: checkerboard, diagonal, or M0 to M511. With `job_id`, one of a penetrance fit's models; by default its best."""
     parameters: AllelicParameters | None = None
     levels: PatternLevels | None = None
     heritability: Probability | None = None
@@ -120,10 +134,19 @@ class ModelSpec(RequestModel):
     """In place of `mean`, or of the mean among `effects`. Without a link, it implies the identity link."""
     residual_sd: float | None = Field(None, ge=1e-30, le=1e30)
     """A quantitative trait's SD within each cell."""
+    as_estimated: bool | None = None
+    """With `job_id`: plan for the fitted effects as they are, with no allowance for their uncertainty."""
+    origin: ModelOrigin | None = None
 
     @model_validator(mode="after")
     def _fits_its_form(self) -> Self:
-        given = {name for name, value in self if value is not None} - {"form"}
+        given = {name for name, value in self if value is not None} - {"form", "origin"}
+        if self.form is None:
+            if not self.job_id:
+                raise ValueError("Give a form, or the job_id of a fit.")
+            if stray := given - WITH_JOB:
+                raise ValueError(f"{min(stray)} does not apply to a job's model.")
+            return self
         needed, optional = FIELDS[self.form]
         if missing := needed - given:
             raise ValueError(f"The form {self.form} needs {' and '.join(sorted(missing))}.")
@@ -144,6 +167,10 @@ class ModelSpec(RequestModel):
         return self
 
     @property
+    def is_selected(self) -> bool:
+        return bool(self.origin and self.origin.selected)
+
+    @property
     def needs_population(self) -> bool:
         if self.prevalence:
             return True
@@ -153,7 +180,9 @@ class ModelSpec(RequestModel):
         """A model that names no link takes `analysis_link`, if that is one that only a binary trait has."""
         link = self._link(analysis_link)
         if self.cells:
-            return Model(read_table(self.cells, "/model/cells"), LINK_OF_TABLE[self.form], self.residual_sd)
+            return Model(
+                read_table(self.cells, "/model/cells"), LINK_OF_TABLE[self.form or ""], self.residual_sd
+            )
         if self.name and self.parameters:
             return _allelic(self.name, self.parameters)
         if self.name and self.levels:
@@ -180,7 +209,7 @@ class ModelSpec(RequestModel):
     def assumptions(self, model: Model, population: Population) -> list[ResultNote]:
         """What `build` had to supply, for every result to echo."""
         notes = {}
-        if self.link is None and model.link and "link" in FIELDS[self.form][1]:
+        if self.link is None and model.link and "link" in FIELDS[self.form or ""][1]:
             notes["assumed_link"] = f"The model names no link, so it is read on the {model.link} scale."
         variances = self.components or self.shares
         if variances or self.heritability is not None:
@@ -193,6 +222,10 @@ class ModelSpec(RequestModel):
             notes["assumed_mean"] = (
                 "With no mean or prevalence given, the mean is taken as 0 on the "
                 f"{model.link} scale, a penetrance of {0 if model.link == 'identity' else 0.5}."
+            )
+        if self.is_selected:
+            notes["selected_sample"] = (
+                "The model's risks and frequencies are those of its case-control sample. Give it a prevalence for a population's."
             )
         signs = dict(self.signs or ())
         if unsigned := [name for name, size in variances or () if size and not signs.get(name)]:
@@ -210,9 +243,7 @@ class ModelSpec(RequestModel):
 def _allelic(name: str, parameters: AllelicParameters) -> Model:
     mechanism = model_named(name)
     if not isinstance(mechanism, AllelicModel):
-        message = (
-            f"{name} is a classical model, not an allelic one. Give it as a table, or as effects with a link."
-        )
+        message = f"{name} is a classical model, not an allelic one. Give it as a table, as effects with a link, or with the job_id of its fit."
         raise InputError(message, "/model/name")
     table = penetrance_table(mechanism, parameters.model_dump(exclude_none=True))
     return Model(table.clip(0, 1), "identity")

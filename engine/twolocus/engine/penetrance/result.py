@@ -1,6 +1,7 @@
 """The result of a penetrance fit."""
 
 from twolocus.engine.data.accounting import Account
+from twolocus.engine.models.fitted import FittedModel
 from twolocus.engine.penetrance.wording import finding_of
 from twolocus.engine.reports.result import JobResult
 from twolocus.engine.schema import AnyObject, ReplyModel, ResultNote
@@ -195,6 +196,11 @@ class PenetranceFitResult(Account, JobResult):
     bootstrap_distribution: BootstrapDistribution | None = None
     follow_up: AnyObject | None = None
     """The request to `POST /v1/acceptance-studies` for how many samples would tell the plausible models apart."""
+
+    def fitted_model(self, name: str | None) -> FittedModel:
+        from twolocus.engine.penetrance.as_model import model_in
+
+        return model_in(self, name)
 
     def finding(self) -> str:
         return finding_of(self)

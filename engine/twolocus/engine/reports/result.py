@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 from pydantic import ConfigDict, Field, PrivateAttr
 
-from twolocus.engine.data.accounting import SampleAccount, heavy_losses
+from twolocus.engine.data.accounting import heavy_losses
 from twolocus.engine.data.table import examples
 from twolocus.engine.errors import InputError
 from twolocus.engine.reports.phrases import counted, joined
@@ -17,7 +17,7 @@ from twolocus.engine.reports.presentation import Options, Presentation
 from twolocus.engine.reports.rendering import JobDetails, as_cell, as_report, as_summary, drawn
 from twolocus.engine.reports.spreadsheets import write_csv, write_workbook
 from twolocus.engine.reports.style import Canvas
-from twolocus.engine.schema import AnyObject, JobRequest, ReplyModel, ResultNote
+from twolocus.engine.schema import AnyObject, JobReference, JobRequest, ReplyModel, ResultNote
 from twolocus.engine.versions import Versions, versions
 
 if TYPE_CHECKING:
@@ -57,25 +57,40 @@ class Result(ReplyModel):
 
     def summarised(self) -> str:
         exclusions = getattr(self, "exclusions", ())
-        return heavy_losses(getattr(self, "sample_size", 0), exclusions) + self.finding() + self.allowances()
+        return (
+            heavy_losses(getattr(self, "sample_size", 0) or 0, exclusions)
+            + self.finding()
+            + self.allowances()
+        )
 
     def allowances(self) -> str:
         """What the finding allows for, or fails to, as sentences to follow it."""
         picking = self.request_fields().get("picked_from")
-        allowed = self.allowed_for() if isinstance(self, SampleAccount) else []
+        allowed: list[str] = getattr(self, "allowed_for", list)()
         search = picking and f"the search of {counted(picking['pair_count'], 'pair')} that picked these loci"
         allowed += [search] if search and self.allows_for_picking else []
+        if (factor := self.request_fields().get("model", {}).get("origin", {}).get("factor", 1)) < 1:
+            allowed += [
+                f"the fit's optimism, by taking the tested effects at {factor:.0%} of their estimates"
+            ]
         unallowed = (
             f" The p-values do not allow for {search}." if search and not self.allows_for_picking else ""
         )
         return f" The analysis allows for {joined(allowed)}." * bool(allowed) + unallowed
 
     def stamp(self, request: Any, content_hash: str | None = None) -> Self:
-        self._request, self.summary = request.model_dump(mode="json", exclude_none=True), self.summarised()
+        self._request = request.model_dump(mode="json", exclude_none=True)
+        self.summary = self.summarised()
         return self
 
     def request_fields(self) -> Options:
         return self._request
+
+    def referred_to(self, reference: JobReference, pointer: str) -> "Result":
+        """What a request means that names this result's job."""
+        if reference.item:
+            raise InputError("Only a batch has items.", f"{pointer}/item")
+        return self
 
     def presentation(self) -> Presentation:
         return self.analysis.present(self, self.request_fields())

@@ -17,7 +17,7 @@ from twolocus.engine.reports.phrases import counted
 from twolocus.engine.resampling import fewest_replicates
 from twolocus.engine.scan.family_wise import FamilyWise
 from twolocus.engine.scan.loading import Reading
-from twolocus.engine.scan.null import Null
+from twolocus.engine.scan.null import CAP, Null
 from twolocus.engine.scan.packed import PackedScan
 from twolocus.engine.scan.panel import ScannedLoci, SkippedMarker
 from twolocus.engine.scan.passes import Findings
@@ -44,17 +44,18 @@ class Draft:
     """Each pair's, by their order in the scan."""
 
     def finished(self, examined: list[ScannedPair], top: int) -> PairScanResult:
-        verdicts = {pair.peak: pair.verdict for pair in reversed(examined)}
+        verdicts = {
+            pair.peak: pair.model_dump(include={"verdict", "p_value_follow_up"})
+            for pair in reversed(examined)
+        }
         peaks = [
-            peak.model_copy(update={"verdict": verdicts.get(number)})
-            for number, peak in enumerate(self.result.peaks or [], 1)
+            peak.model_copy(update=verdicts[number]) for number, peak in enumerate(self.result.peaks or [], 1)
         ]
         return self.result.model_copy(update={"pairs": examined[:top], "peaks": peaks})
 
 
-def _candidates(findings: Findings, family: FamilyWise | None, alpha: float, pair_count: int) -> Floats:
+def _candidates(findings: Findings, least: float) -> Floats:
     """The best pairs, and then the significant leaders of the heat map, which one wide signal may have crowded out."""
-    least = family.threshold(alpha) if family else math.log(pair_count / alpha)
     listed = set(map(tuple, findings.top[:, [EARLIER, LATER]].tolist()))
     leaders = findings.leaders[findings.leaders[:, SCORE] > least]
     return np.vstack(
@@ -67,13 +68,21 @@ def describe(
 ) -> Draft:
     """The pairs have the statistics that were scanned."""
     request, listed = scan.request, len(findings.top)
-    records = _candidates(findings, family, request.alpha, scan.pairs.pair_count)
+    threshold = (
+        family.threshold(request.alpha)
+        if family and family.replicates >= 1 / request.alpha
+        else math.log(scan.pairs.pair_count / request.alpha)
+    )
+    records = _candidates(findings, threshold)
     places = records[:, [EARLIER, LATER]].astype(np.int64)
     by_place = np.argsort(scan.places)
     markers = by_place[np.searchsorted(scan.places, places, sorter=by_place)]
     distinct, own = np.unique(markers, return_inverse=True)
     part = scan.among(distinct)
-    gathered = gather(part, own)
+    sexes = np.array(list(map(reading.sexes.get, part.places.tolist())), object)
+    gathered = gather(
+        part, reading.loci.variants.names[part.places], sexes, own, records[:, SCORE], max(threshold, 0)
+    )
     peak_numbers = {rank: number for number, (ranks, _) in enumerate(gathered, 1) for rank in ranks.tolist()}
     shown = sorted({*range(listed), *(int(ranks[0]) for ranks, _ in gathered)})
     follow_ups = FollowUps(request, scan.pairs.pair_count - findings.untestable)
@@ -129,7 +138,10 @@ def describe(
                 zip(findings.squares.tolist(), findings.leaders[:, SCORE].tolist(), strict=True)
             )
         ],
-        notes=[*_notes(scan, reading, [tables[index] for index in leading]), *_on_the_tail(scan, family)],
+        notes=[
+            *_notes(scan, reading, [tables[index] for index in leading]),
+            *_on_the_tail(scan, family, null),
+        ],
     )
     return Draft(result, markers[shown])
 
@@ -276,7 +288,13 @@ def _notes(scan: PackedScan, reading: Reading, leading: list[Ints]) -> Iterator[
         )
 
 
-def _on_the_tail(scan: PackedScan, family: FamilyWise | None) -> Iterator[ResultNote]:
+def _on_the_tail(scan: PackedScan, family: FamilyWise | None, null: Null) -> Iterator[ResultNote]:
+    if null.capped:
+        yield ResultNote(
+            "capped_values",
+            f"To rank the pairs and to judge them, {counted(null.capped, 'extreme value was', 'extreme values were')} "
+            f"brought to within {CAP:g} SD of what the covariates and single loci predict. The plain statistics use them as they are.",
+        )
     alpha = scan.request.alpha
     if (
         family
@@ -284,7 +302,7 @@ def _on_the_tail(scan: PackedScan, family: FamilyWise | None) -> Iterator[Result
         and family.threshold(alpha) > HEAVY_TAIL * math.log(scan.pairs.pair_count / alpha)
     ):
         yield ResultNote(
-            "cautious_threshold",
-            "Extreme values in rare genotypes give very small p-values by chance, and the fitted threshold is then "
-            "stricter than it need be. The rank_normal transform, or a higher min_allele_frequency, would gain power.",
+            "strict_threshold",
+            "In these data rare genotypes give very small p-values by chance, so the threshold is strict. "
+            "The rank_normal transform, or a higher min_allele_frequency, would gain power.",
         )

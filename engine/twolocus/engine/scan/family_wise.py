@@ -16,7 +16,7 @@ from twolocus.engine.resampling import Tally
 from twolocus.engine.scan.packed import Block
 from twolocus.engine.scan.request import PairScanRequest
 
-MOST_PAIRS_IN_FULL = 10_000_000
+FEWEST_PAIRS, MOST_PAIRS_IN_FULL = 2000, 10_000_000
 REPLICATES_PER_PASS = 100
 TILES, MOST_PAIRS_IN_TILE = 250, 100_000_000
 FITTED_PER_PASS = 25
@@ -24,9 +24,8 @@ FITTED_PER_PASS = 25
 
 def passes_of(request: PairScanRequest, pairs: Block) -> int:
     """How often each tile is scanned; or 0, if every replicate is a whole scan."""
-    in_full = request.resampling == "full" or (
-        not request.resampling and pairs.pair_count <= MOST_PAIRS_IN_FULL
-    )
+    most = {"full": math.inf, "tail": FEWEST_PAIRS, None: MOST_PAIRS_IN_FULL}[request.resampling]
+    in_full = pairs.pair_count <= most
     return 0 if in_full or not request.replicates else max(round(request.replicates / REPLICATES_PER_PASS), 2)
 
 
@@ -52,7 +51,7 @@ class FamilyWise:
             return tally.p_value, tally.standard_error
         start, count, excess = self._tail
         beyond = max(score - start, 0) / excess
-        expected = max(count * (1 + beyond) ** -count, 0) / self.passes
+        expected = count * (1 + beyond) ** -count / self.passes
         error = expected * math.exp(-expected) * math.sqrt(1 / count + count * (beyond / (1 + beyond)) ** 2)
         # The tail is trusted no further than so many whole replicates could see.
         return max(-math.expm1(-expected), 1 / (self.replicates + 1)), error

@@ -3,8 +3,9 @@
 import numpy as np
 
 from twolocus.engine.arrays import Flags, Floats, Ints, Words
-from twolocus.engine.bitsets import allele_frequencies, pack_flags, planes_of
+from twolocus.engine.bitsets import UNCALLED, allele_frequencies, pack_flags, planes_of
 from twolocus.engine.compiled import inner
+from twolocus.engine.data.columns import Codes
 from twolocus.engine.scan.linked import correlation_of
 from twolocus.engine.scan.panel import Panel
 from twolocus.engine.scan.request import PairScanRequest
@@ -13,17 +14,45 @@ WINDOW = 100
 
 
 def apply_filters(
-    panel: Panel, request: PairScanRequest, samples: Flags, unaffected: Flags, spared: set[int]
+    panel: Panel,
+    request: PairScanRequest,
+    samples: Flags,
+    unaffected: Flags,
+    sexes: Codes | None,
+    spared: set[int],
 ) -> None:
     """`spared` are the positions that are never pruned."""
     panel.drop_invariant(samples)
+    haploid = samples & (sexes is not None)
+    if sexes is not None and panel.sex_linked:
+        of_sexes = [
+            panel.counts(samples & (sexes == sex))[panel.are_sex_linked].sum(axis=0) for sex in (0, 1)
+        ]
+        haploid &= sexes == np.argmin(
+            [counts[1] / max(counts[:UNCALLED].sum(), 1) if counts.any() else 1 for counts in of_sexes]
+        )
+
+    def of_x(among: Flags) -> Ints:
+        """The counts of the sex that has one copy of X, at its markers."""
+        return (
+            panel.counts(among & haploid) * panel.are_sex_linked[:, None]
+            if panel.sex_linked
+            else np.zeros((1, 4), np.int64)
+        )
+
     if request.min_call_rate:
         panel.drop(allele_frequencies(panel.counts(samples))[1] < request.min_call_rate, "low_call_rate")
     if request.min_allele_frequency:
-        panel.drop(allele_frequencies(panel.counts(samples))[0] < request.min_allele_frequency, "rare_allele")
+        panel.drop(
+            allele_frequencies(2 * panel.counts(samples) - of_x(samples))[0] < request.min_allele_frequency,
+            "rare_allele",
+        )
     if request.min_hardy_weinberg_p:
-        hardy_weinberg(counts := panel.counts(samples & unaffected), p_values := np.empty(len(counts)))
-        panel.drop((p_values < request.min_hardy_weinberg_p) & ~panel.are_sex_linked, "hardy_weinberg")
+        hardy_weinberg(
+            counts := panel.counts(samples & unaffected) - of_x(samples & unaffected),
+            p_values := np.empty(len(counts)),
+        )
+        panel.drop(p_values < request.min_hardy_weinberg_p, "hardy_weinberg")
     if request.max_r2 and panel.blocks:
         panel.drop(
             _pruned(panel, samples, request.max_r2) & ~np.isin(panel.positions, list(spared)), "pruned"

@@ -1,5 +1,6 @@
 """From a request and its dataset to a packed scan."""
 
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -19,7 +20,6 @@ from twolocus.engine.errors import InputError
 from twolocus.engine.interaction.tagging import places_on
 from twolocus.engine.mixed import Relatedness
 from twolocus.engine.reports.phrases import counted
-from twolocus.engine.resampling import require_enough_replicates
 from twolocus.engine.scan.effort import ScanEffort, effort_of
 from twolocus.engine.scan.filters import apply_filters
 from twolocus.engine.scan.genotypes import Genotypes
@@ -65,7 +65,7 @@ class Groundwork:
     @classmethod
     def of(cls, request: PairScanRequest, dataset: Columns | None) -> "Groundwork":
         assert dataset, "The request cannot be made without one"
-        require_enough_replicates(request.replicates, request.alpha)
+        request.check()
         loader = Loader(request, dataset)
         measured, covariates = loader.trait(request.trait, ("binary", "quantitative")), loader.covariates()
         strata = loader.strata()
@@ -82,11 +82,21 @@ class Groundwork:
         return cls(dataset, loader, measured, covariates, strata, choice)
 
     def panel(self, request: PairScanRequest) -> Panel:
-        panel = read_panel(request, cast(DatasetSource, self.loader.source), self.choice)
+        source, asked = (
+            cast(DatasetSource, self.loader.source),
+            request.model_dump_json(exclude={"trait", "replicates"}),
+        )
+        key = "panel", asked, self.choice.positions.tobytes()
+        panel = self.dataset.remembered(key, lambda: read_panel(request, source, self.choice), deepcopy)
         if request.filters and panel.blocks:
             unaffected = (self.measured.values == 0) | (self.measured.kind != "binary")
             apply_filters(
-                panel, request, self.loader.usable() & ~panel.uncalled(), unaffected, self.choice.against
+                panel,
+                request,
+                self.loader.usable() & ~panel.uncalled(),
+                unaffected,
+                source.sexes,
+                self.choice.against,
             )
         return panel
 

@@ -12,7 +12,6 @@ from twolocus.engine.data.calls import natural
 from twolocus.engine.data.dataset import Columns
 from twolocus.engine.data.labels import comparable, read_numbers
 from twolocus.engine.data.loci import CodedLocus, code_locus, echo_of
-from twolocus.engine.data.regions import Regions, bare_name
 from twolocus.engine.data.request import Locus
 from twolocus.engine.data.sex import SexLinkedError, may_be_hemizygous, not_autosomal
 from twolocus.engine.data.sources import DatasetSource
@@ -84,15 +83,11 @@ def read_panel(request: PairScanRequest, source: DatasetSource, choice: Choice) 
 class _Reader:
     def __init__(self, request: PairScanRequest, source: DatasetSource, choice: Choice) -> None:
         self._request, self._source, self._choice = request, source, choice
-        self._panel, self._errors, self._chromosomes = (
-            Panel(source.size),
-            list[InputError](),
-            set[str | None](),
-        )
+        self._panel, self._errors = Panel(source.size), list[InputError]()
         self._locus = Locus(genotypes=request.genotypes, autosomal=request.autosomal)
         self._recoded = {comparable(each.column) for each in request.recode or ()}
         self._regions = {
-            name: Regions(given)
+            name: source.dataset.regions(given)
             for name in ("regions", "exclude_regions")
             if (given := getattr(request, name))
         }
@@ -158,9 +153,9 @@ class _Reader:
     def finish(self) -> Panel:
         if self._errors:
             raise InputError.joined(self._errors)
-        seen = sorted({bare_name(each) for each in self._chromosomes if each}, key=natural)
-        for name, regions in () if self._request.markers else self._regions.items():
-            if unseen := regions.chromosomes.difference(seen):
+        for name, regions in self._regions.items():
+            seen = sorted(self._source.dataset.chromosomes, key=natural)
+            if (unseen := regions.chromosomes.difference(seen)) and (name == "regions" or not seen):
                 has = f"The markers lie on {examples(seen, 30)}." if seen else "The markers have no map."
                 raise InputError(f"No marker lies on chromosome {min(unseen)}. {has}", f"/{name}")
         return self._panel
@@ -180,7 +175,6 @@ class _Reader:
         for name, regions in self._regions.items():
             held = np.fromiter(map(regions.hold, variants.chromosomes, variants.positions.tolist()), np.bool_)
             inside &= held == (name == "regions")
-            self._chromosomes.update(variants.chromosomes)
         if not inside.all():
             inside |= np.isin(positions, list(self._choice.against))
             self._panel.skip_all(positions[~inside], variants.names[~inside], "outside_regions")

@@ -72,6 +72,9 @@ class Peak(ReplyModel):
     """interact or add, if two loci are shown."""
     verdict: str | None = None
     """That of its follow-up test, for the leading peaks that interact."""
+    p_value_follow_up: float | None = None
+    within: str | None = None
+    """These two are as for a pair."""
     follow_up: AnyObject
     """The request for `a` and `b` to `POST /v1/interaction-tests` or, without covariates, to `POST /v1/penetrance-fits`."""
 

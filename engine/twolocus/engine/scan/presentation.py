@@ -37,7 +37,7 @@ def present(result: PairScanResult, options: Options) -> Presentation:
             if result.single_loci
             or len(result.peaks or []) == len(result.pairs) == len({p.peak for p in result.pairs})
             else result.peaks or [],
-            "a b p_value pair_count verdict chromosome_a position_a start_a end_a chromosome_b position_b start_b end_b",
+            "a b within p_value pair_count verdict chromosome_a position_a start_a end_a chromosome_b position_b start_b end_b",
             a="Marker A",
             b="Marker B",
             pair_count="Pairs",

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
 from twolocus.engine import limits
 from twolocus.engine.data.example import EXAMPLE_ID
@@ -16,7 +16,10 @@ from twolocus.engine.data.request import (
     WithRelatives,
     WithSex,
 )
+from twolocus.engine.resampling import require_enough_replicates
 from twolocus.engine.schema import Alpha, JobRequest, Label, ObservedDesign, Probability, Replicates
+
+TRIAL_REPLICATES = 19
 
 Names = Annotated[list[Label], Field(min_length=1, max_length=limits.MARKERS, fail_fast=True)]
 
@@ -61,6 +64,17 @@ class PairScanRequest(JobRequest, WithCovariates, WithConditions, WithRelatives,
     """Whole scans, or a tail fitted to one scan's work for every 100 replicates. By default `tail` from 10 million pairs."""
     alpha: Alpha = 0.05
     """The family-wise error rate at which a pair is significant."""
+
+    _is_trial: bool = PrivateAttr(False)
+
+    def trial(self) -> Self:
+        few = self.model_copy(update={"replicates": TRIAL_REPLICATES})
+        few._is_trial = True
+        return few
+
+    def check(self) -> None:
+        if not self._is_trial:
+            require_enough_replicates(self.replicates, self.alpha)
 
     @property
     def filters(self) -> list[str]:

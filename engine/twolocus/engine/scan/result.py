@@ -49,6 +49,8 @@ class ScannedPair(ReplyModel):
     """Whether `p_value_adjusted` is within alpha."""
     verdict: str | None = None
     """That of its follow-up test, for the leading pairs."""
+    p_value_follow_up: float | None = None
+    """That test's, which allows for the search, and goes on below what the replicates can count."""
     peak: int | None = None
     """Which of the `peaks` it belongs to, from 1, outside a cross."""
     sample_size: int
@@ -60,7 +62,7 @@ class ScannedPair(ReplyModel):
     """The samples in the smallest occupied cell."""
     association: LocusAssociation
     follow_up: AnyObject
-    """The request for this pair to `POST /v1/interaction-tests`. Without covariates, other analyses take it too."""
+    """The request for this pair to `POST /v1/interaction-tests`. A clustering takes it too and, without covariates, a penetrance fit."""
 
 
 class ScanThreshold(ReplyModel):
@@ -160,10 +162,11 @@ class PairScanResult(SampleAccount, JobResult):
         if not peaks or len(peaks) == sum(bool(pair.significant) for pair in self.pairs):
             return ""
         if len(peaks) == 1:
-            return " They repeat one signal, through linkage."
-        others = [f"{peak.a} with {peak.b}" for peak in peaks[1:MOST_NAMED]] + ["more"] * (
-            len(peaks) > MOST_NAMED
-        )
+            return " They repeat one signal."
+        others = [
+            f"{peak.a} with {peak.b}" + f" among {peak.within}" * bool(peak.within)
+            for peak in peaks[1:MOST_NAMED]
+        ] + ["more"] * (len(peaks) > MOST_NAMED)
         return f" Allowing for linkage there are {len(peaks)} signals: that pair, {joined(others)}."
 
     def _best_pair(self) -> str:

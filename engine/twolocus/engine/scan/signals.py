@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from twolocus.engine.arrays import Flags, Floats, Ints, Words
+from twolocus.engine.arrays import Floats, Ints, Texts, Words
 from twolocus.engine.compiled import inner
 from twolocus.engine.interaction.tagging import ASSOCIATED_Z, may_share_variant
 from twolocus.engine.scan.linked import correlation_of
@@ -14,32 +14,46 @@ from twolocus.engine.scan.result import ScannedPair
 MOST_PEAKS = 100
 
 
-def gather(scan: PackedScan, pairs: Ints) -> list[tuple[Ints, Ints]]:
+def gather(
+    scan: PackedScan, names: Texts, sexes: Texts, pairs: Ints, scores: Floats, threshold: float
+) -> list[tuple[Ints, Ints]]:
     """For each peak, its pairs' ranks, and their markers with those that go with its best pair's first on the left.
 
-    `pairs` has the markers of each, best first.
+    `pairs` has the markers of each, best first. A pair repeats a better one unless what that leaves of it is significant.
     """
-    peaks, left = list[tuple[Ints, Ints]](), np.arange(len(pairs))
-    linked = np.empty((2, len(scan.places)), np.bool_)
+    peaks, left, roots = list[tuple[Ints, Ints]](), np.arange(len(pairs)), np.sqrt(scores)
     while len(left) and len(peaks) < MOST_PEAKS:
-        for marker, flags in zip(pairs[left[0]].tolist(), linked, strict=True):
-            _find_linked(scan.planes, scan.marker_map.places, marker, flags)
+        one, other = (_linkage(scan, names, sexes, marker) for marker in pairs[left[0]].tolist())
         a, b = pairs[left].T
-        alike = linked[0, a] & linked[1, b]
-        repeats = alike | (linked[0, b] & linked[1, a])
-        peaks.append((left[repeats], np.where(alike[:, None], pairs[left], pairs[left, ::-1])[repeats]))
+        alike, crossed = one[a] * other[b], one[b] * other[a]
+        shared = np.maximum(alike, crossed)
+        repeats = (shared > 0) & (roots[left] - shared * roots[left[0]] <= np.sqrt(threshold))
+        peaks.append(
+            (left[repeats], np.where((alike >= crossed)[:, None], pairs[left], pairs[left, ::-1])[repeats])
+        )
         left = left[~repeats]
     return peaks
 
 
+def _linkage(scan: PackedScan, names: Texts, sexes: Texts, marker: int) -> Floats:
+    """Each marker's absolute correlation with this one, or 0 if they are not linked."""
+    places, found = scan.marker_map.places, np.empty(len(names))
+    _correlate(scan.planes, places, marker, found)
+    # The sexes' copies of a stretch of X have no sample in common.
+    near = (places[:, 0] == places[marker, 0]) & (abs(places[:, 1] - places[marker, 1]) <= 1)
+    found[
+        (names == names[marker])
+        | (near & sexes.astype(np.bool_) & (sexes != sexes[marker]) & bool(sexes[marker]))
+    ] = 1
+    return found
+
+
 @inner
-def _find_linked(planes: Words, places: Floats, marker: int, linked: Flags) -> None:
+def _correlate(planes: Words, places: Floats, marker: int, found: Floats) -> None:
     for other in range(len(planes)):
         correlation, z = correlation_of(planes[marker], planes[other])
-        associated = abs(z) > ASSOCIATED_Z and may_share_variant(
-            places[marker], places[other], correlation, z
-        )
-        linked[other] = other == marker or associated
+        linked = abs(z) > ASSOCIATED_Z and may_share_variant(places[marker], places[other], correlation, z)
+        found[other] = abs(correlation) * linked
 
 
 def peak_of(best: ScannedPair, places: Ints, loci: ScannedLoci, test: str) -> Peak:

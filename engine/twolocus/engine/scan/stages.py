@@ -203,7 +203,7 @@ class ExaminePairs(Stage):
             for record in observe_pair(self.scan, *markers).tolist() if self.refit else ():
                 pair = pair.model_copy(update=plain_figures(record))
             if self.ranks[point] in self.leading:
-                pair.verdict = verdict_on(self.scan, self.reading, pair, markers)
+                pair.verdict, pair.p_value_follow_up = verdict_on(self.scan, self.reading, pair, markers)
             pairs.append(pair)
         return pairs
 

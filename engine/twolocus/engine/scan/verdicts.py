@@ -28,7 +28,9 @@ def leading_among(pairs: list[ScannedPair]) -> list[int]:
     return sorted(rank for rank in ranks if rank == 0 or pairs[rank].significant is not False)
 
 
-def verdict_on(scan: PackedScan, reading: Reading, pair: ScannedPair, markers: list[int]) -> str:
+def verdict_on(
+    scan: PackedScan, reading: Reading, pair: ScannedPair, markers: list[int]
+) -> tuple[str, float | None]:
     """`markers` are the pair's, by their order in the scan. The scan's own replicates stand in for a bootstrap."""
     calls = unpack_flags(scan.genotypes.planes(markers), len(scan.trait)).argmax(axis=1)
     used = (calls != UNCALLED).all(axis=0)
@@ -47,7 +49,7 @@ def verdict_on(scan: PackedScan, reading: Reading, pair: ScannedPair, markers: l
         untransformed=measured,
         relatedness=reading.relatedness.among(used),
     )
-    return verdict_of(followed_up(data, pair.follow_up, scan.request.alpha))
+    return verdict_of(followed_up(data, pair.follow_up, scan.request.alpha), scan.request.test)
 
 
 def followed_up(data: Observations, follow_up: dict[str, Any], alpha: float) -> InteractionTestResult | None:
@@ -60,5 +62,8 @@ def followed_up(data: Observations, follow_up: dict[str, Any], alpha: float) -> 
         return None
 
 
-def verdict_of(result: InteractionTestResult | None) -> str:
-    return result.scale_check.verdict if result else "undetermined"
+def verdict_of(result: InteractionTestResult | None, scanned: str) -> tuple[str, float | None]:
+    """With its p-value for the test that was scanned."""
+    if not result:
+        return "undetermined", None
+    return result.scale_check.verdict, next(test.p_value for test in result.tests if test.name == scanned)

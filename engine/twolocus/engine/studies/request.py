@@ -7,8 +7,8 @@ from pydantic import Field
 from twolocus.engine import limits
 from twolocus.engine.errors import InputError
 from twolocus.engine.models.model import Model
-from twolocus.engine.models.population import PopulationSpec, TableCell, read_table
-from twolocus.engine.models.spec import ModelSpec
+from twolocus.engine.models.population import TableCell, read_table
+from twolocus.engine.models.request import WithModel
 from twolocus.engine.schema import JobRequest, RequestModel
 from twolocus.engine.studies.sampling import Scatter
 
@@ -16,10 +16,9 @@ DatasetCount = Annotated[int, Field(ge=1, le=limits.STUDY_DATASETS)]
 SampleSize = Annotated[int, Field(ge=2, le=limits.SIMULATED_SAMPLES)]
 
 
-class StudyRequest(JobRequest):
-    model: ModelSpec
-    """The truth, from which the data sets are drawn."""
-    population: PopulationSpec | None = None
+class StudyRequest(JobRequest, WithModel):
+    """Its model is the truth, from which the data sets are drawn."""
+
     design: Literal["f2", "backcross", "population", "case_control"] | None = None
     """A cross stands for its population, with unlinked loci."""
 

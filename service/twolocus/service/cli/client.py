@@ -46,16 +46,17 @@ def run(
     except (ValueError, TypeError) as error:
         raise typer.BadParameter(f"{request} is not a JSON object: {error}") from None
     route = route.strip("/").removeprefix("v1/")
-    needs_job = typer.BadParameter("--report and --save need a job, and need to wait for it.")
     if (report or save) and not wait:
-        raise needs_job
+        raise typer.BadParameter("--report and --save need to wait for the job.")
     remote = Remote(url, key, as_json)
     if files:
         body["dataset_id"] = _uploaded(remote, files, option)
     reply = remote.submit(quote(route), body)
     if reply.status_code == 200:
-        if report or save:
-            raise needs_job
+        if save:
+            raise typer.BadParameter("--save needs a job, and this route answers at once. Use --report.")
+        if report:
+            _write(report, remote.submit(f"{quote(route)}/artifacts/report.html", body).content)
         print(json.dumps(reply.json(), indent=None if as_json else 2))
     elif wait:
         _show(remote, remote.watch(reply.json()), report, save)
@@ -116,6 +117,9 @@ def list_jobs(
     status: str | None = None,
     kind: str | None = None,
     label: Annotated[list[str] | None, typer.Option(help="name:value")] = None,
+    dataset_id: str | None = None,
+    created_from: Annotated[str | None, typer.Option(help="A date or a time, in UTC.")] = None,
+    created_before: str | None = None,
     limit: int = 20,
     as_json: AsJson = False,
     url: Url = LOCAL,
@@ -123,6 +127,7 @@ def list_jobs(
 ) -> None:
     """Your jobs, newest first."""
     filters = {"status": status, "kind": kind, "label": label, "limit": limit}
+    filters |= {"dataset_id": dataset_id, "created_from": created_from, "created_before": created_before}
     reply = Remote(url, key, as_json).call(
         "GET", "/v1/jobs", params={name: value for name, value in filters.items() if value is not None}
     )
@@ -197,12 +202,14 @@ def _show(remote: Remote, job: Reply, report: Path | None, folder: Path | None) 
     targets = {folder / Path(name).name: name for name in names} if folder else {}
     targets |= {report: "report.html"} if report and succeeded else {}
     for path, name in targets.items():
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(remote.artifact(job, name))
-        except OSError as error:
-            raise typer.BadParameter(
-                f"Cannot write {path}: {error.strerror}. The job is {job['id']}."
-            ) from None
+        _write(path, remote.artifact(job, name), f" The job is {job['id']}.")
     if targets:
         print(f"Saved {' and '.join(str(place) for place in (report, folder) if place)}", file=sys.stderr)
+
+
+def _write(path: Path, content: bytes, otherwise: str = "") -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise typer.BadParameter(f"Cannot write {path}: {error.strerror}.{otherwise}") from None

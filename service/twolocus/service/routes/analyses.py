@@ -2,14 +2,15 @@
 
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import create_model
 from redis import RedisError
 
 from twolocus.engine.analysis import Analysis
+from twolocus.engine.batches.result import BatchItem
 from twolocus.engine.clustering.prediction import Predictions
 from twolocus.engine.clustering.request import NEW_PATIENTS, PredictionRequest
 from twolocus.engine.models.mechanisms import catalogue, meaning
@@ -17,14 +18,14 @@ from twolocus.engine.schema import ReplyModel
 from twolocus.service import errands
 from twolocus.service.backend import Calling, Shared
 from twolocus.service.bodies import described, json_body
-from twolocus.service.routes.artifacts import JobWithArtifacts
+from twolocus.service.routes.artifacts import BINARY, ArtifactName, JobWithArtifacts, artifact_response
 from twolocus.service.routes.jobs import Wait, job_when_done
 from twolocus.service.routes.replies import ExactId, IdempotencyKey, ReadId, json_response
 from twolocus.workers.store.idempotency import Idempotency
 
 AnyAnalysis = Analysis[Any, Any]
 
-models_router, predictions_router = APIRouter(tags=["analyses"]), APIRouter(tags=["analyses"])
+models_router, results_router = APIRouter(tags=["analyses"]), APIRouter(tags=["analyses"])
 
 
 def analysis_router(analysis: AnyAnalysis) -> APIRouter:
@@ -43,6 +44,14 @@ def analysis_router(analysis: AnyAnalysis) -> APIRouter:
         router.get("/{id}", name=f"get_{analysis.kind}", response_model=job_model)(_getting(analysis))
     else:
         post(name=analysis.kind, response_model=analysis.result_type)(_answering(analysis))
+        router.post(
+            "/artifacts/{name}",
+            name=f"{analysis.kind}_artifact",
+            description=f"A figure, a table or the report of what `POST /v1/{analysis.route}` answers to this request.",
+            openapi_extra=described(analysis.request_type, analysis.examples),
+            response_class=Response,
+            responses={200: {"content": BINARY}},
+        )(_drawing(analysis))
     return router
 
 
@@ -50,10 +59,22 @@ def _answering(analysis: AnyAnalysis) -> Any:
     async def answer(request: Request, backend: Shared, caller: Calling) -> Response:
         helpers = backend.helpers
         async with json_body(request) as body:
-            errand = partial(errands.answer, analysis.kind, body)
+            errand = partial(errands.answer, analysis.kind, body, None)
             return json_response(await helpers.run(helpers.preparing, caller.owner, errand, body.size))
 
     return answer
+
+
+def _drawing(analysis: AnyAnalysis) -> Any:
+    async def draw(request: Request, backend: Shared, caller: Calling, name: ArtifactName) -> Response:
+        helpers = backend.helpers
+        async with json_body(request) as body:
+            errand = partial(errands.answer, analysis.kind, body, name)
+            return artifact_response(
+                await helpers.run(helpers.drawing, caller.owner, errand, body.size), name
+            )
+
+    return draw
 
 
 def _submitting(analysis: AnyAnalysis) -> Any:
@@ -90,7 +111,7 @@ def _getting(analysis: AnyAnalysis) -> Any:
     return get
 
 
-@predictions_router.post(
+@results_router.post(
     "/v1/genotype-clusterings/{id}/predictions",
     response_model=Predictions,
     openapi_extra=described(PredictionRequest, {"Two patients, for the example's clustering": NEW_PATIENTS}),
@@ -101,6 +122,17 @@ async def predict_clusters(request: Request, backend: Shared, caller: Calling, j
     async with json_body(request) as body:
         errand = partial(errands.predict, job_id, body)
         return json_response(await helpers.run(helpers.preparing, caller.owner, errand, body.size))
+
+
+@results_router.get("/v1/batches/{id}/items/{number}", response_model=BatchItem)
+async def get_batch_item(
+    backend: Shared, caller: Calling, job_id: ReadId, number: Annotated[int, Path(ge=1, examples=[1])]
+) -> Response:
+    """One item's full result."""
+    helpers = backend.helpers
+    return json_response(
+        await helpers.run(helpers.drawing, caller.owner, partial(errands.item, job_id, number))
+    )
 
 
 class ModelDescription(ReplyModel):

@@ -36,6 +36,7 @@ BINARY = {
 }
 
 router = APIRouter()
+ArtifactName = Annotated[str, Path(examples=["report.html"])]
 
 
 class Artifact(ReplyModel):
@@ -78,15 +79,17 @@ def _media_type(name: str) -> str:
     response_class=Response,
     responses={200: {"content": BINARY}},
 )
-async def get_artifact(
-    backend: Shared, caller: Calling, job_id: ReadId, name: Annotated[str, Path(examples=["report.html"])]
-) -> Response:
-    """One of the job's `artifacts`. A simulation has `dataset-N.csv` for each of its data sets."""
+async def get_artifact(backend: Shared, caller: Calling, job_id: ReadId, name: ArtifactName) -> Response:
+    """One of the job's `artifacts`. A simulation has `dataset-N.csv` for each of its data sets, and a batch `item-N-report.html` for each item."""
     helpers, job_id = backend.helpers, (await run_in_threadpool(caller.find_job, job_id)).id
     content = await helpers.run(helpers.drawing, caller.owner, partial(errands.artifact, job_id, name))
     if content is None:
         pieces = helpers.stream(caller.owner, partial(errands.download, job_id, name))
-        return Download(pieces, media_type=_media_type(name))
+        return Download(pieces, headers={"Content-Security-Policy": NO_SCRIPTS}, media_type=_media_type(name))
+    return artifact_response(content, name)
+
+
+def artifact_response(content: bytes, name: str) -> Response:
     headers = {"Content-Security-Policy": NO_SCRIPTS, "Content-Disposition": f'inline; filename="{name}"'}
     return Response(content, headers=headers, media_type=_media_type(name))
 

@@ -23,8 +23,10 @@ from twolocus.service.routes.replies import (
     Cursor,
     ExactId,
     IdempotencyKey,
+    Labels,
     Limit,
     ReadId,
+    checked_labels,
     is_unchanged,
     json_response,
     tagged,
@@ -118,9 +120,17 @@ async def created(caller: Caller, dataset_id: str) -> Response:
 
 
 @router.get("", response_model_exclude_none=True)
-def list_datasets(caller: Calling, limit: Limit = 50, cursor: Cursor = None) -> DatasetPage:
+def list_datasets(
+    caller: Calling,
+    limit: Limit = 50,
+    cursor: Cursor = None,
+    name: Annotated[
+        str | None, Query(max_length=500, description="The whole name, in any letter case.")
+    ] = None,
+    label: Labels = None,
+) -> DatasetPage:
     """Your datasets, newest first and without their columns."""
-    found, following = caller.datasets.page(cursor, limit)
+    found, following = caller.datasets.page(cursor, limit, name, checked_labels(label))
     return DatasetPage(datasets=found, next_cursor=following)
 
 

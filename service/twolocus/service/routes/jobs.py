@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from typing import Annotated, Literal
 
@@ -21,13 +22,15 @@ from twolocus.service.routes.artifacts import JobWithArtifacts, list_artifacts
 from twolocus.service.routes.replies import (
     Cursor,
     ExactId,
+    Labels,
     Limit,
     ReadId,
+    checked_labels,
     is_unchanged,
     json_response,
     tagged,
 )
-from twolocus.workers.store.jobs import JobSummary, StoredJob
+from twolocus.workers.store.jobs import JobFilter, JobSummary, StoredJob
 
 LONGEST_WAIT = 60
 
@@ -118,18 +121,22 @@ def list_jobs(
     caller: Calling,
     kind: Annotated[str | None, Query(max_length=100, description="Such as `penetrance_fit`.")] = None,
     status: Status | None = None,
-    label: Annotated[
-        list[str] | None, Query(max_length=20, description="`name:value`; all must match.")
+    label: Labels = None,
+    dataset_id: Annotated[
+        str | None, Query(max_length=100, description="Those that used this dataset.")
     ] = None,
+    created_from: Annotated[
+        datetime | None, Query(description="At or after this time or date; UTC unless it has a zone.")
+    ] = None,
+    created_before: Annotated[datetime | None, Query(description="Before this time or date.")] = None,
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> JobPage:
     """Your jobs, newest first and without their results."""
     if kind is not None and kind not in JOBS:
         raise InputError(f"There is no such kind of job, only {', '.join(JOBS)}.", parameter="kind")
-    if not all(":" in each for each in label or ()):
-        raise InputError("Write a label as name:value.", parameter="label")
-    found, following = caller.jobs.page(kind, status, label or [], cursor, limit)
+    wanted = JobFilter(kind, status, checked_labels(label), dataset_id, created_from, created_before)
+    found, following = caller.jobs.page(wanted, cursor, limit)
     return JobPage(jobs=found, next_cursor=following)
 
 

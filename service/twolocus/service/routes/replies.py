@@ -6,6 +6,7 @@ from typing import Annotated
 
 from fastapi import Header, Path, Query, Request, Response
 
+from twolocus.engine.errors import InputError
 from twolocus.service.caller import LATEST
 
 RELEASE = version("twolocus").encode()
@@ -18,6 +19,7 @@ Limit = Annotated[int, Query(ge=1, le=500, description="The most entries on a pa
 Cursor = Annotated[
     str | None, Query(pattern="^[0-9]{1,16}$", description="The `next_cursor` of the page before.")
 ]
+Labels = Annotated[list[str] | None, Query(max_length=20, description="`name:value`; all must match.")]
 IdempotencyKey = Annotated[
     str | None,
     Header(
@@ -27,6 +29,12 @@ IdempotencyKey = Annotated[
         description="Makes retries safe: the same key and body give the same job or dataset.",
     ),
 ]
+
+
+def checked_labels(labels: list[str] | None) -> list[str]:
+    if not all(":" in each for each in labels or ()):
+        raise InputError("Write a label as name:value.", parameter="label")
+    return labels or []
 
 
 def json_response(body: bytes, status: int = 200, headers: dict[str, str] | None = None) -> Response:

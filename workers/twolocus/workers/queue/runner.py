@@ -10,11 +10,12 @@ from cachetools import LRUCache
 from celery import Celery
 from redis import RedisError
 
+from twolocus.engine.data.dataset import Columns
 from twolocus.engine.registry import JOBS
 from twolocus.engine.schema import JobRequest
 from twolocus.engine.stages import Stage
 from twolocus.workers.errors import REFUSALS, DiskFullError, Problem, problem_of
-from twolocus.workers.packing import pack, unpack_part, unpack_stage
+from twolocus.workers.packing import Sources, pack, unpack_part, unpack_stage
 from twolocus.workers.queue.broker import wake
 from twolocus.workers.queue.watch import watched
 from twolocus.workers.settings import Settings
@@ -118,10 +119,16 @@ class Runner:
                 del self._stages[earlier]
             weight = min(max(len(packed), KEPT_PLAN_BYTES // MOST_KEPT_PLANS), KEPT_PLAN_BYTES // 2)
             self._stages[lease.stage] = (
-                unpack_stage(packed, partial(self.tasks.shelved, lease.job_id)),
+                unpack_stage(
+                    packed, Sources(partial(self.tasks.shelved, lease.job_id), partial(self._dataset, lease))
+                ),
                 weight,
             )
         return self._stages[lease.stage][0]
+
+    def _dataset(self, lease: Lease) -> Columns:
+        _, datasets, dataset_id = self._inputs(lease)
+        return datasets.open(dataset_id or "")
 
     def _inputs(self, lease: Lease) -> tuple[JobRequest, DatasetStore, str | None]:
         request = JOBS[lease.kind].request_type.model_validate_json(self.tasks.request(lease))

@@ -1,9 +1,10 @@
 """Datasets in Redis: a small record, and compressed blocks of columns that load one at a time."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache
+from itertools import islice
 from typing import Any
 
 import zstandard
@@ -103,14 +104,30 @@ class DatasetStore:
             self.summary(dataset_id).content_hash, lambda name: self._block(dataset_id, name)
         )
 
-    def page(self, before: str | None, limit: int) -> tuple[list[DatasetSummary], str | None]:
-        index, newest = key("datasets", self._owner), f"({before or '+inf'}"
-        found = self._redis.zrevrangebyscore(index, newest, "-inf", 0, limit + 1, withscores=True)
-        pipeline = self._redis.pipeline(transaction=False)
-        for dataset_id, _ in found[:limit]:
-            pipeline.hmget(key("dataset", dataset_id.decode()), "summary", "stored_bytes")
-        summaries = [_summary(summary, size) for summary, size in pipeline.execute() if summary]
-        return summaries, f"{found[limit - 1][1]:.0f}" if len(found) > limit else None
+    def page(
+        self, before: str | None, limit: int, name: str | None = None, labels: Sequence[str] = ()
+    ) -> tuple[list[DatasetSummary], str | None]:
+        """The newest that have this name, in any letter case, and all these labels."""
+        matching = (
+            (summary, number)
+            for summary, number in self._newest_first(before, limit + 1)
+            if name is None or (summary.name or "").casefold() == name.casefold()
+            if {f"{label}:{value}" for label, value in (summary.labels or {}).items()}.issuperset(labels)
+        )
+        found = list(islice(matching, limit + 1))
+        return [summary for summary, _ in found[:limit]], found[limit - 1][1] if found[limit:] else None
+
+    def _newest_first(self, before: str | None, step: int) -> Iterator[tuple[DatasetSummary, str]]:
+        index = key("datasets", self._owner)
+        while found := self._redis.zrevrangebyscore(
+            index, f"({before or '+inf'}", "-inf", 0, step, withscores=True
+        ):
+            pipeline, step = self._redis.pipeline(transaction=False), 500
+            for dataset_id, _ in found:
+                pipeline.hmget(key("dataset", dataset_id.decode()), "summary", "stored_bytes")
+            for (summary, size), (_, number) in zip(pipeline.execute(), found, strict=True):
+                before = f"{number:.0f}"
+                yield from [(_summary(summary, size), before)] if summary else ()
 
     def newest_id(self) -> str:
         """Empty if there is none."""

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +21,7 @@ from twolocus.workers.store.idempotency import Idempotency
 from twolocus.workers.store.script import operate
 from twolocus.workers.store.space import Room, require_storable
 
+EPOCH = datetime.fromtimestamp(0, UTC)
 CHANGING = b"status", b"completed", b"total", b"stored_bytes", b"webhook_status"
 
 
@@ -86,6 +87,25 @@ class StoredJob:
         return self.record.get(name.encode(), b"").decode()
 
 
+@dataclass(frozen=True)
+class JobFilter:
+    kind: str | None = None
+    status: str | None = None
+    labels: Sequence[str] = ()
+    dataset_id: str | None = None
+    earliest: datetime | None = None
+    latest: datetime | None = None
+    """A time without a zone is in UTC."""
+
+    @property
+    def milliseconds(self) -> list[int]:
+        limits = self.earliest or datetime.min, self.latest or datetime.max
+        return [
+            -((EPOCH - each.replace(tzinfo=each.tzinfo or UTC)) // timedelta(milliseconds=1))
+            for each in limits
+        ]
+
+
 class JobStore:
     """The jobs of one owner. Those of another do not exist here."""
 
@@ -107,7 +127,7 @@ class JobStore:
             "kind": kind,
             "engine": versions().engine,
             "labels": json.dumps(request.labels),
-            "indexes": json.dumps(self._indexes(kind, None, labels)),
+            "indexes": json.dumps(self._indexes(JobFilter(kind, labels=labels))),
         }
         if dataset_id := request.dataset_used():
             fields["dataset_id"] = dataset_id
@@ -162,11 +182,12 @@ class JobStore:
             raise NotFoundError("There is no such job.")
         return bytes(part)
 
-    def page(
-        self, kind: str | None, status: str | None, labels: Sequence[str], before: str | None, limit: int
-    ) -> tuple[list[JobSummary], str | None]:
+    def page(self, wanted: JobFilter, before: str | None, limit: int) -> tuple[list[JobSummary], str | None]:
         """The newest jobs that match, and the `before` of the next page if there is one."""
-        ids = operate(self._redis, "list", before or "+inf", limit + 1, *self._indexes(kind, status, labels))
+        earliest, latest = wanted.milliseconds
+        # A job's number is never much above the microsecond of its creation.
+        start = before or 1000 * (latest + 1000)
+        ids = operate(self._redis, "list", start, limit + 1, earliest, latest, *self._indexes(wanted))
         pipeline = self._redis.pipeline(transaction=False)
         for job_id in ids:
             pipeline.hgetall(key("job", job_id.decode()))
@@ -189,8 +210,9 @@ class JobStore:
         disk.spend_reserve(disk.store_directory(self._redis, self._settings))
         operate(self._redis, operation, job_id)
 
-    def _indexes(self, kind: str | None, status: str | None, labels: Sequence[str]) -> list[str]:
-        filters = [("kind", kind), ("status", status), *(("label", label) for label in labels)]
+    def _indexes(self, wanted: JobFilter) -> list[str]:
+        filters = [("kind", wanted.kind), ("status", wanted.status), ("dataset", wanted.dataset_id)]
+        filters += [("label", label) for label in wanted.labels]
         return [
             key("jobs", self._owner),
             *(key("jobs", self._owner, by, value) for by, value in filters if value),

@@ -23,8 +23,8 @@ def check_store(redis: Any, *, migrate: bool = True) -> None:
             raise StartError(
                 f"This store has format {found}, and this release reads {FORMAT}. Upgrade twolocus."
             )
-        if migrate and found == 1:
-            _add_sizes_and_lines(redis)
+        if migrate and 0 < found < FORMAT:
+            _add_sizes_and_indexes(redis, found)
         if migrate and found < FORMAT:
             redis.set(key("format"), FORMAT)
     except RedisError as error:
@@ -48,13 +48,14 @@ def dataset_ids(redis: Any) -> list[str]:
     return [dataset_id.decode() for dataset_id in redis.zrange(key("uploaded"), 0, -1)]
 
 
-def _add_sizes_and_lines(redis: Any) -> None:
-    """From format 1. This only adds, and may be repeated, so a crash or a second process does no harm."""
+def _add_sizes_and_indexes(redis: Any, found: int) -> None:
+    """Format 1 had no sizes, and neither it nor format 2 listed jobs by dataset. This only adds, and may be repeated, so a crash or a second process does no harm."""
     steps = [("enrol", i) for i in job_ids(redis)] + [("measure_dataset", i) for i in dataset_ids(redis)]
     for start in range(0, len(steps), 200):
         batch = redis.pipeline()
         for step in steps[start : start + 200]:
             operate(batch, *step)
         batch.execute()
-    # Celery's messages named their tasks, and what was deleted is still in the log.
-    redis.pipeline().delete(key("tasks")).zadd(key("erasures"), {"format 1": 0}).execute()
+    # In format 1, Celery's messages named their tasks, and what was deleted is still in the log.
+    if found == 1:
+        redis.pipeline().delete(key("tasks")).zadd(key("erasures"), {"format 1": 0}).execute()

@@ -28,6 +28,7 @@ class MarkerTable:
     def add_column(self, column: Column) -> None:
         if column.genotypes:
             return self.add(Variant.of(column), column.codes)
+        self._table.markers_before[len(self._table.columns)] = self._packer.count
         self._table.columns.append(column)
         return require_size(self._table.file, self._size, len(self._table.columns))
 

@@ -122,7 +122,9 @@ def describe(
         peaks = [(_peak(genome, each, maxima, follow_ups), each) for each in findings.peaks]
         peaks.sort(key=lambda pair: (pair[0].finding is None, -(pair[0].lod_full_vs_one or 0)))
         for peak, found in [pair for pair in peaks if pair[0].finding == "interact"][:MOST_VERDICTS]:
-            peak.verdict = verdict_of(followed_up_at(genome, reading, found.full_at, peak.follow_up))
+            peak.verdict, peak.p_value_follow_up = verdict_of(
+                followed_up_at(genome, reading, found.full_at, peak.follow_up), "interaction"
+            )
         result.peaks = [peak for peak, _ in peaks]
         result.lod_thresholds = list(maxima.thresholds(request.alpha)) if maxima else []
         result.notes += _notes(genome, findings)
@@ -140,7 +142,7 @@ def _examine_leading(
     for rank, (pair, found) in enumerate(zip(pairs, findings.top, strict=True)):
         if pair.significant and rank < (MOST_VERDICTS if bounded else 1):
             test = followed_up_at(genome, reading, found.places, pair.follow_up)
-            pair.verdict = verdict_of(test)
+            pair.verdict, pair.p_value_follow_up = verdict_of(test, genome.request.test)
             own = {each.name: each.p_value_unadjusted for each in test.tests} if test else {}
             least = max(least, own.get(genome.request.test) or 0.0)
         if bounded and pair.p_value_adjusted is not None and least > pair.p_value_adjusted:

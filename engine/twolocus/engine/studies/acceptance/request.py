@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from twolocus.engine import limits
+from twolocus.engine.models.fitted import FittedModel
 from twolocus.engine.models.mechanisms import CLASSICAL_NAMES
 from twolocus.engine.schema import Alpha, Label, Probability, Replicates, RequestModel
 from twolocus.engine.studies.request import DatasetCount, SampleSize, StudyRequest
@@ -42,6 +43,20 @@ class AcceptanceStudyRequest(StudyRequest):
     alpha: Alpha = 0.05
     replicates: Replicates = 0
     """0 is the paper's χ² test of fit; more bootstraps each data set."""
+
+    def defaults_from(self, fit: FittedModel) -> dict[str, Any]:
+        size = min(max(fit.sample_size, 2), limits.SIMULATED_SAMPLES)
+        fields = {
+            name: value
+            for name, value in fit.contest.items()
+            if name not in self.model_fields_set or not getattr(self, name)
+        }
+        fields |= {} if self.sample_size or self.sample_sizes else {"sample_size": size}
+        fields |= {} if self.model.as_estimated or self.estimated_from else {"estimated_from": size}
+        return super().defaults_from(fit) | fields
+
+    def suits_selected_fit(self) -> bool:
+        return False
 
 
 EXAMPLE: dict[str, Any] = {

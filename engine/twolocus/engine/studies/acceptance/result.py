@@ -81,6 +81,9 @@ class AcceptanceStudyResult(JobResult):
             if self.sample_size_needed
             else f"If {truth} is true, no size that was tried tells {aim}."
         )
+        had = self.options["model"].get("origin", {}).get("sample_size")
+        if had and self.sample_size_needed and self.sample_size_needed > had:
+            needed += f" That is about {self.sample_size_needed - had:,} more than it was fitted to."
         if alike := [model.name for model in first.models if not model.control and model.name not in rivals]:
             uncertain += f" No size rules out {joined(alike[:MOST_MODELS], 'or')}{', among others' * (len(alike) > MOST_MODELS)}."
         return f"{needed} At the {'sizes' if len(shares) > 1 else 'size'} asked for, that share is {'from ' * (len(shares) > 1)}{ends}.{uncertain}"

@@ -26,6 +26,9 @@ class PowerScanRequest(JobRequest, PlannedStudy):
     """At each point that is simulated."""
     target_power: float = Field(0.8, gt=0, le=0.999999)
 
+    def has_population(self) -> bool:
+        return bool(self.frequencies) or super().has_population()
+
 
 EXAMPLE: dict[str, Any] = {
     "model": {"form": "variance_shares", "shares": {"add_add": 0.0025}},

@@ -1,11 +1,14 @@
 """The request of a clustering study."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic import Field
 
 from twolocus.engine import limits
 from twolocus.engine.clustering.request import GenotypeClusteringRequest
+from twolocus.engine.models.parameterizations import GENETIC_EFFECTS
+from twolocus.engine.models.planned_test import PlannedTest
 from twolocus.engine.resampling import fewest_replicates
 from twolocus.engine.schema import Alpha
 from twolocus.engine.studies.request import DatasetCount, SampleSize, StudyRequest, WithErrors
@@ -26,6 +29,9 @@ class ClusteringStudyRequest(StudyRequest, WithErrors):
     comparison: Literal["tukey_kramer", "games_howell"] = "tukey_kramer"
     comparison_alpha: Alpha | None = None
     """The level of RPM's pairwise tests; by default `alpha`, as in a genotype clustering."""
+
+    def test_to_plan(self, own: PlannedTest) -> PlannedTest | None:
+        return None if own.model.link else replace(own, tested=GENETIC_EFFECTS)
 
     @property
     def step_replicates(self) -> int:

@@ -6,8 +6,10 @@ from pydantic import Field
 
 from twolocus.engine import limits
 from twolocus.engine.data.request import Locus, Recode, WithConditions
+from twolocus.engine.models.fitted import FittedModel
 from twolocus.engine.schema import Label
 from twolocus.engine.studies.request import SampleSize, StudyRequest, WithErrors
+from twolocus.engine.studies.sampling import cases_among
 
 
 class SimulationRequest(StudyRequest, WithErrors, WithConditions):
@@ -25,6 +27,18 @@ class SimulationRequest(StudyRequest, WithErrors, WithConditions):
     """Unlinked markers with no effect: Mendelian in a cross, and else with frequencies from 0.05 to 0.5."""
     missing_rate: float = Field(0, ge=0, le=0.99)
     """The chance that any one genotype call is missing."""
+
+    def has_population(self) -> bool:
+        return bool(self.dataset_id) or super().has_population()
+
+    def defaults_from(self, fit: FittedModel) -> dict[str, Any]:
+        if self.dataset_id or self.cases or self.controls:
+            return {}
+        size = self.sample_size or min(fit.sample_size, limits.SIMULATED_SAMPLES)
+        if not fit.case_fraction or self.design not in (None, "case_control"):
+            return {"sample_size": size}
+        cases = cases_among(size, fit.case_fraction)
+        return {"sample_size": None, "cases": cases, "controls": size - cases}
 
 
 EXAMPLE: dict[str, Any] = {

@@ -9,6 +9,11 @@ local function get(id, field) return call('HGET', key('job', id), field) end
 local function set(id, ...) call('HSET', key('job', id), ...) end
 local function job_of(task) return string.match(task, '^[^:]+') end
 local function status_index(id) return key('jobs', get(id, 'owner'), 'status', get(id, 'status')) end
+local function indexes_of(id)
+  local indexes, dataset = cjson.decode(get(id, 'indexes')), get(id, 'dataset_id')
+  if dataset then table.insert(indexes, key('jobs', get(id, 'owner'), 'dataset', dataset)) end
+  return indexes
+end
 local function live_workers() return call('ZRANGEBYSCORE', WORKERS, now, '+inf') end
 operations.live_workers = live_workers
 
@@ -122,7 +127,7 @@ end
 function operations.enrol(id)
   local number = get(id, 'number')
   if not number then return end
-  for _, index in ipairs(cjson.decode(get(id, 'indexes'))) do call('ZADD', index, number, id) end
+  for _, index in ipairs(indexes_of(id)) do call('ZADD', index, number, id) end
   call('ZADD', status_index(id), number, id)
   if get(id, 'idempotency') then call('SETNX', get(id, 'idempotency'), id) end
   set(id, 'part_bytes', hash_bytes(key('job', id, 'parts')) + hash_bytes(key('job', id, 'kept')))
@@ -186,7 +191,7 @@ function operations.delete(id)
   if not get(id, 'status') then return end
   call('UNLINK', key('job', id, 'request'), key('job', id, 'result'), key('job', id, 'kept'))
   operations.cancel(id)
-  for _, index in ipairs(cjson.decode(get(id, 'indexes'))) do call('ZREM', index, id) end
+  for _, index in ipairs(indexes_of(id)) do call('ZREM', index, id) end
   for _, index in ipairs({status_index(id), FINISHED, WEBHOOKS}) do call('ZREM', index, id) end
   local idempotency = get(id, 'idempotency')
   if idempotency and call('GET', idempotency) == id then call('DEL', idempotency) end
@@ -199,15 +204,17 @@ function operations.expire(age_ms)
   for _, id in ipairs(call('ZRANGEBYSCORE', FINISHED, '-inf', now - age_ms, 'LIMIT', 0, 200)) do operations.delete(id) end
 end
 
--- The newest members of all the indexes, with numbers below `before`.
-function operations.list(before, limit, ...)
+-- The newest members of all the indexes, with numbers below `before`, that were created from one time up to another.
+function operations.list(before, limit, earliest, latest, ...)
   local indexes, found = {...}, {}
   table.sort(indexes, function(a, b) return call('ZCARD', a) < call('ZCARD', b) end)
   while true do
     local batch = call('ZREVRANGEBYSCORE', indexes[1], '(' .. before, '-inf', 'WITHSCORES', 'LIMIT', 0, 200)
     if #batch == 0 then return found end
     for i = 1, #batch, 2 do
-      local matches = true
+      local created = tonumber(get(batch[i], 'created_at'))
+      if created < tonumber(earliest) then return found end
+      local matches = created < tonumber(latest)
       for j = 2, #indexes do matches = matches and call('ZSCORE', indexes[j], batch[i]) end
       if matches then table.insert(found, batch[i]) end
       if #found == tonumber(limit) then return found end

@@ -1,0 +1,1 @@
+"""One analysis of many traits or pairs, as one job."""

@@ -1,0 +1,1 @@
+"""Meta-analysis: the effects of two loci, pooled over studies."""
