@@ -24,6 +24,18 @@ def test_the_document_keeps_the_rules_that_generated_clients_need():
     assert [name for name in COMMITTED["components"]["schemas"] if not name.isalnum()] == []
 
 
+def test_the_document_keeps_the_rules_that_the_python_client_needs():
+    for name, schema in COMMITTED["components"]["schemas"].items():
+        if "d" in (fields := list(schema.get("properties", {}))):
+            assert (fields[-1], schema["additionalProperties"]) == ("d", False), name
+            assert "d" not in schema.get("required", []), f"{name}: required fields are read first"
+    for path, item in COMMITTED["paths"].items():
+        for reply in (reply for operation in item.values() for reply in operation["responses"].values()):
+            content = reply.get("content", {})
+            if any(kind["schema"].get("format") == "binary" for kind in content.values()):
+                assert next(iter(content)) == "application/octet-stream", path
+
+
 def test_the_docs_page_needs_no_other_host(client):
     assets = re.findall(r'(?:src|href)="([^"]+)"', client.get("/docs").text)
     assert len(assets) >= 2

@@ -46,6 +46,8 @@ def specification(app: FastAPI) -> dict[str, Any]:
     # Through FastAPI's own model, so that they take the form of the others.
     as_others = jsonable_encoder(Components(schemas=schemas), by_alias=True, exclude_none=True)["schemas"]
     components["schemas"] = dict(sorted((as_others | components["schemas"]).items()))
+    for schema in components["schemas"].values():
+        _put_d_last(schema)
     components["securitySchemes"] = {"apiKey": {"type": "http", "scheme": "bearer"}}
     document["security"] = [{"apiKey": []}, {}]
     problem = {MEDIA_TYPE: {"schema": {"$ref": REFERENCE.format(model="Problem")}}}
@@ -54,6 +56,13 @@ def specification(app: FastAPI) -> dict[str, Any]:
             operation["responses"].pop("422", None)
             operation["responses"]["default"] = {"description": "A problem document", "content": problem}
     return dict(_plain(document))
+
+
+def _put_d_last(schema: dict[str, Any]) -> None:
+    """Python's client keeps the unread fields in a variable `d`, so none may remain once it has read the field `d`."""
+    if "d" in (properties := schema.get("properties", {})):
+        properties["d"] = properties.pop("d")
+        schema["additionalProperties"] = False
 
 
 def _plain(node: Any) -> Any:

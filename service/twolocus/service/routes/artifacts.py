@@ -31,8 +31,10 @@ MEDIA_TYPES = {
 }
 STALLED_SECONDS = 30
 NO_SCRIPTS = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+# Python's generator reads every reply as it would the first type, and only this one as bytes.
 BINARY = {
-    media_type: {"schema": {"type": "string", "format": "binary"}} for media_type in MEDIA_TYPES.values()
+    media_type: {"schema": {"type": "string", "format": "binary"}}
+    for media_type in ("application/octet-stream", *MEDIA_TYPES.values())
 }
 
 router = APIRouter()
