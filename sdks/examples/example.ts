@@ -1,7 +1,7 @@
 // Upload a cross, fit models, and read a result and an error: node example.js URL KEY FILE
 import { readFileSync } from "node:fs";
 import { basename } from "node:path";
-import { AnalysesApi, Configuration, DatasetsApi, ProblemFromJSON, ResponseError } from "./src";
+import { AnalysesApi, Configuration, DatasetsApi, ProblemFromJSON, ResponseError } from "./dist";
 
 async function main(basePath: string, accessToken: string, path: string) {
   const configuration = new Configuration({ basePath, accessToken });
