@@ -110,5 +110,5 @@ def checks(quick):
         yield Check(
             "  its threshold over that of whole replicates, in -log p",
             ratio,
-            at_most=1.1 if setting.trait in ("binary", "normal") else None,
+            at_most=1.1,
         )

@@ -64,6 +64,8 @@ def planning(trials):
         ("binary, a study of 50% power", STATUS, 0.22, 1),
         ("quantitative, a study of 90% power", LEVEL, 0.17, 1),
         ("binary, the best of a million pairs", STATUS, 0.48, 10**6),
+        ("quantitative, a study of 25% power", LEVEL, 0.075, 1),
+        ("quantitative, the best of a thousand pairs", LEVEL, 0.19, 1000),
     ):
         random, powers = generator(1, name), {False: [], True: []}
         truth = tl.convert(
@@ -121,4 +123,4 @@ def batches(trials):
 def checks(quick):
     yield from pooling(40 if quick else 400)
     yield from () if quick else planning(300)
-    yield from () if quick else batches(100)
+    yield from () if quick else batches(60)

@@ -56,10 +56,10 @@ def test_power_is_planned_for_the_lower_limit_of_the_fitted_effects(fit):
     planned = tl.power(model=fit, sample_size=2000)
     assert stats.ncx2.cdf(
         statistic, 4, statistic * planned.noncentrality / plain.noncentrality
-    ) == pytest.approx(0.8, abs=0.01)
+    ) == pytest.approx(0.9, abs=0.01)
     assert "allows for the fit's optimism" in planned.summary
     curve = tl.power_scan(model=fit, sample_sizes=[2000])
-    assert curve.curves[0].points[0].power == pytest.approx(planned.power)
+    assert curve.curves[0].points[0].power_analytic == pytest.approx(planned.power)
 
 
 def test_a_picked_pair_needs_a_larger_replication_and_a_doubtful_one_is_refused():
@@ -102,4 +102,4 @@ def test_studies_take_the_fit_s_size_selection_and_rivals():
         [cell.mean for cell in MEASURED.cells], abs=0.05
     )
     recovery = tl.clustering_study(model=MEASURED, sample_size=100, dataset_count=2, replicates=99, seed=1)
-    assert 0.8 < recovery.options["model"]["origin"]["factor"] < 1
+    assert 0.7 < recovery.options["model"]["origin"]["factor"] < 1

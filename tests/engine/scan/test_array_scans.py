@@ -168,15 +168,15 @@ def test_the_tail_holds_its_level_where_scores_are_exponential():
     assert np.mean(-np.expm1(-250 * tests * np.exp(-np.array(thresholds)))) == pytest.approx(0.047, abs=0.006)
 
 
-def test_an_outlier_is_capped_under_a_tail_and_the_plain_statistics_keep_it():
+def test_an_outlier_is_tamed_under_a_tail_and_the_plain_statistics_keep_it():
     rng = np.random.default_rng(2)
     markers, trait = rng.binomial(2, 0.15, (80, 600)), rng.normal(size=600)
     trait[(markers[0] * markers[1]).argmax()] = 12
-    whole, capped = (scan_arrays(markers, trait, resampling=each, top=3160) for each in ("full", "tail"))
-    assert whole.pairs[0].log10_p_value < -15 < math.log10(capped.pairs[0].p_value_unadjusted) - 5
-    assert [note.message for note in capped.notes if note.code == "capped_values"]
+    whole, tamed = (scan_arrays(markers, trait, resampling=each, top=3160) for each in ("full", "tail"))
+    assert whole.pairs[0].log10_p_value < -15 < math.log10(tamed.pairs[0].p_value_unadjusted) - 5
+    assert [note.message for note in tamed.notes if note.code == "ranked_residuals"]
     plain = {(pair.a, pair.b): pair.statistic for pair in whole.pairs}
-    assert {(pair.a, pair.b): pair.statistic for pair in capped.pairs} == pytest.approx(plain)
+    assert {(pair.a, pair.b): pair.statistic for pair in tamed.pairs} == pytest.approx(plain)
 
 
 def read_array(folder, markers, trait, chromosomes, **columns):

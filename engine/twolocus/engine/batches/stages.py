@@ -46,7 +46,7 @@ class RunItems(Stage):
 
     @cached_property
     def _shared(self) -> Columns:
-        return self.dataset.remembering()
+        return self.dataset.remembering(each.column or "" for each in self.request.traits or ())
 
     def run(self, chunk: Chunk) -> Finished:
         request, seconds = self.request, limits.BATCH_ITEM_SECONDS / self.schedule.points_per_chunk

@@ -69,9 +69,14 @@ class Column:
 
 def diallelic_column(name: str, copies: Codes, alleles: tuple[str, str], chromosome: str | None) -> Column:
     """`copies` counts the second allele, or is 3 for no call."""
-    first, second = alleles if alleles[0] != alleles[1] else ("not 0", "0")
-    genotypes = f"{first}/{first}", f"{first}/{second}", f"{second}/{second}"
-    return Column(name, [*genotypes, ""], copies.astype(np.uint8), genotypes, (first, second), chromosome)
+    alleles, genotypes = spelt(*alleles)
+    return Column(name, [*genotypes, ""], copies.astype(np.uint8), genotypes, alleles, chromosome)
+
+
+def spelt(first: str, second: str) -> tuple[tuple[str, str], tuple[str, str, str]]:
+    """The alleles and the genotypes. PLINK writes 0 for both alleles of a marker that has no calls."""
+    first, second = (first, second) if first != second else ("not 0", "0")
+    return (first, second), (f"{first}/{first}", f"{first}/{second}", f"{second}/{second}")
 
 
 def map_numbers(position: str | None, centimorgans: str | None) -> tuple[int | None, float | None]:

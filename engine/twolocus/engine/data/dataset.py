@@ -55,6 +55,7 @@ class Columns(ABC):
     """The position of each block's first marker, and last the number of columns."""
     id_columns: list[str]
     samples: Samples
+    known_traits: frozenset[str] = frozenset()
     _memory: dict[Hashable, Any] | None = None
 
     @abstractmethod
@@ -83,10 +84,10 @@ class Columns(ABC):
         """Those that kinship is judged by."""
         return spread_over(self.block, self.blocks)
 
-    def remembering(self) -> Self:
+    def remembering(self, traits: Iterable[str]) -> Self:
         """The same, for several analyses that can share some of their work."""
         shared = copy(self)
-        shared._memory = {}
+        shared._memory, shared.known_traits = {}, frozenset(traits)
         return shared
 
     def remembered(

@@ -15,7 +15,7 @@ from twolocus.engine.data.alleles import split_alleles
 from twolocus.engine.data.blocks import Variant, Variants
 from twolocus.engine.data.calls import Calls, Hints, UnreadableCallError, Uses, is_no_call, natural
 from twolocus.engine.data.codings import NUMBER, read_calls
-from twolocus.engine.data.columns import Codes, Column
+from twolocus.engine.data.columns import Codes, Column, spelt
 from twolocus.engine.data.labels import comparable
 from twolocus.engine.data.request import Coding, Locus
 from twolocus.engine.data.sex import (
@@ -81,10 +81,8 @@ def map_places(variants: Variants) -> Floats:
 
 def echo_of(variant: Variant) -> LocusEcho:
     """Of a packed marker that is read as its file has it."""
-    column = variant.column(np.empty(0, np.uint8))
-    return LocusEcho(
-        **variant._asdict(), genotypes=column.labels[:3], alleles=list(column.alleles or ()), merges=[]
-    )
+    alleles, genotypes = spelt(variant.first, variant.second)
+    return LocusEcho(**variant._asdict(), genotypes=list(genotypes), alleles=list(alleles), merges=[])
 
 
 @dataclass(frozen=True)

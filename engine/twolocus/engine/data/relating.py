@@ -100,6 +100,7 @@ def _refuse_undeclared_persons(
         name
         for name in source.neighbours(taken)
         if name not in (*taken, source.family_column)
+        and name not in source.dataset.known_traits
         and may_name_persons(source.variable("related_by", name, ""), used, genotypes, known)
     ]
     if suspects:

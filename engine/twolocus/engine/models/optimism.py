@@ -6,7 +6,7 @@ from scipy.optimize import brentq
 
 from twolocus.engine.data.request import Picking
 
-ASSURANCE = 0.8
+ASSURANCE = 0.9
 """The chance that the true effects are at least as large as those planned for."""
 SMALLEST_P_VALUE = 1e-100
 """A pair with less would have been picked whatever its luck."""

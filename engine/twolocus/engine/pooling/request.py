@@ -2,15 +2,22 @@
 
 from typing import Any, Self
 
+import numpy as np
 from pydantic import Field, model_validator
+from scipy import special
 
 from twolocus.engine import limits
 from twolocus.engine.data.request import Trait
 from twolocus.engine.errors import InputError
 from twolocus.engine.interaction.as_model import table_of
 from twolocus.engine.interaction.result import InteractionTestResult
-from twolocus.engine.models.covariance import CovarianceEntry
-from twolocus.engine.models.parameterizations import GENETIC_EFFECTS, Parameterization
+from twolocus.engine.models.covariance import CovarianceEntry, read_covariance
+from twolocus.engine.models.parameterizations import (
+    EFFECTS,
+    GENETIC_EFFECTS,
+    INTERACTION_EFFECTS,
+    Parameterization,
+)
 from twolocus.engine.models.population import PopulationSpec
 from twolocus.engine.models.power import GeneticEffect
 from twolocus.engine.models.replies import cell_values
@@ -94,6 +101,7 @@ class StudySpec(JobReference):
             for role, echo, own in (("a", result.a, self.a), ("b", result.b, self.b))
             if echo
         }
+        inflation = _inflation(result)
         origin = self.model_dump(include={"job_id", "item"}) | {"sample_size": result.sample_size}
         picked = {
             test.name: test.p_value for test in result.tests if test.name in SearchEvidence.model_fields
@@ -108,7 +116,9 @@ class StudySpec(JobReference):
                     "link": result.link if binary else None,
                     "origin": origin,
                 },
-                "covariance": [each.to_dict() for each in result.covariance],
+                "covariance": [
+                    each.to_dict() | {"value": inflation * each.value} for each in result.covariance
+                ],
                 "population": {"joint": [cell.to_dict() for cell in cell_values(frequencies)]},
                 "full_model": fitted,
                 "sample_size": result.sample_size,
@@ -117,6 +127,27 @@ class StudySpec(JobReference):
                 "picked": picked if "picked_from" in result.options else None,
             }
         )
+
+
+def _inflation(result: InteractionTestResult) -> float:
+    """What makes Wald's χ² of interaction no stronger than the job's own test, which knows that small cells' variances are noisy."""
+    test, places = (
+        result.tests[0],
+        [
+            EFFECTS.index(each.name)
+            for each in result.effects
+            if each.name in INTERACTION_EFFECTS and each.standard_error
+        ],
+    )
+    if result.trait_type == "binary" or test.p_value_method in ("asymptotic", "mixed_model") or not places:
+        return 1.0
+    p_value = test.p_value if test.p_value_unadjusted is None else test.p_value_unadjusted
+    estimates = np.array(
+        [each.estimate for each in result.effects if each.name in INTERACTION_EFFECTS and each.standard_error]
+    )
+    covariance = read_covariance(result.covariance or [], (), "")[np.ix_(places, places)]
+    wald = estimates @ np.linalg.pinv(covariance) @ estimates
+    return float(max(wald / special.chdtri(len(places), min(max(p_value or 0, 1e-300), 0.9)), 1))
 
 
 class MetaAnalysisRequest(RequestModel):

@@ -155,8 +155,9 @@ def _falls_short(
         if reached >= needed:
             return False
         factor_information(fit, models.basis, 1e-13)
-        promised = newton_step(fit.matrix, models.basis, width, fit.cells, fit.step, fit.shifts)
-        longest = _longest_move(baseline, fit, occupied)
+        promised, unmet = newton_step(fit.matrix, models.basis, width, fit.cells, fit.step, fit.shifts)
+        # A step that overshoots leaves a cell with a score and no weight, and then there is no bound.
+        longest = _longest_move(baseline, fit, occupied) if unmet < 1e-9 else math.inf
         if longest <= 1 and reached + promised * (3 - longest) / (3 - 2 * longest) < needed:
             return True
         if longest > LONGEST_MOVE:
@@ -223,7 +224,7 @@ def _first_step(data: Summands, fit: Regression, basis: Floats) -> float:
     width = len(data.products)
     for covariate in range(width):
         fit.step[covariate] = data.products[covariate, width]
-    return newton_step(fit.matrix, basis, width, data.cells, fit.step, fit.shifts)
+    return newton_step(fit.matrix, basis, width, data.cells, fit.step, fit.shifts)[0]
 
 
 @inner

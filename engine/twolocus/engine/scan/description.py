@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from twolocus.engine.reports.phrases import counted
 from twolocus.engine.resampling import fewest_replicates
 from twolocus.engine.scan.family_wise import FamilyWise
 from twolocus.engine.scan.loading import Reading
-from twolocus.engine.scan.null import CAP, Null
+from twolocus.engine.scan.null import Null
 from twolocus.engine.scan.packed import PackedScan
 from twolocus.engine.scan.panel import ScannedLoci, SkippedMarker
 from twolocus.engine.scan.passes import Findings
@@ -235,16 +236,19 @@ def scanned_pair(
 
 
 def bins_from(sizes: list[int], loci: list[LocusEcho] | ScannedLoci) -> list[MarkerBin]:
+    ends = [
+        (size, loci[end - size], loci[end - 1]) for size, end in zip(sizes, accumulate(sizes), strict=True)
+    ]
     return [
         MarkerBin(
             index=index,
             marker_count=size,
-            first_marker=loci[end - size].name,
-            last_marker=loci[end - 1].name,
-            first_chromosome=loci[end - size].chromosome,
-            last_chromosome=loci[end - 1].chromosome,
+            first_marker=first.name,
+            last_marker=last.name,
+            first_chromosome=first.chromosome,
+            last_chromosome=last.chromosome,
         )
-        for index, (size, end) in enumerate(zip(sizes, np.cumsum(sizes).tolist(), strict=True))
+        for index, (size, first, last) in enumerate(ends)
     ]
 
 
@@ -289,11 +293,11 @@ def _notes(scan: PackedScan, reading: Reading, leading: list[Ints]) -> Iterator[
 
 
 def _on_the_tail(scan: PackedScan, family: FamilyWise | None, null: Null) -> Iterator[ResultNote]:
-    if null.capped:
+    if null.ranked:
         yield ResultNote(
-            "capped_values",
-            f"To rank the pairs and to judge them, {counted(null.capped, 'extreme value was', 'extreme values were')} "
-            f"brought to within {CAP:g} SD of what the covariates and single loci predict. The plain statistics use them as they are.",
+            "ranked_residuals",
+            "The trait has extreme values, so the pairs were ranked and judged by the normal scores of what the covariates "
+            "and single loci leave of it. The plain statistics are those of the values as they are.",
         )
     alpha = scan.request.alpha
     if (

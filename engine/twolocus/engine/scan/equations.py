@@ -60,8 +60,8 @@ def assemble(matrix: Floats, products: Floats, cells: Floats, basis: Floats) -> 
 @inner
 def newton_step(
     factored: Floats, basis: Floats, width: int, cells: Floats, step: Floats, shifts: Floats
-) -> float:
-    """The gain in deviance that the quadratic model promises, with each cell's move in `shifts`.
+) -> tuple[float, float]:
+    """The gain in deviance that the quadratic model promises, and the score that it leaves unmet; with each cell's move in `shifts`.
 
     The last column of `cells` holds their scores. `step` starts with the covariates' scores, and ends with
     the moves of their slopes in that place.
@@ -70,9 +70,9 @@ def newton_step(
         step[width + term] = 0.0
         for cell in range(9):
             step[width + term] += basis[term, cell] * cells[cell, 1 + width]
-    gain = solve(factored, width + len(basis), step)[0]
+    gain, unmet = solve(factored, width + len(basis), step)
     for cell in range(9):
         shifts[cell] = 0.0
         for term in range(len(basis)):
             shifts[cell] += basis[term, cell] * step[width + term]
-    return gain
+    return gain, unmet

@@ -103,7 +103,7 @@ def _deviance_at_optimum(fit: Regression, basis: Floats) -> float:
     deviance = evaluate(rows, size)
     for _ in range(200):
         factor_information(fit, basis, 1e-13)
-        gain = newton_step(fit.matrix, basis, width, fit.cells, fit.step, fit.shifts)
+        gain = newton_step(fit.matrix, basis, width, fit.cells, fit.step, fit.shifts)[0]
         add_step(fit, ZERO, MOVE)
         longest = 0.0
         for row in range(size):

@@ -8,6 +8,7 @@ from scipy import special
 from twolocus.engine import spans
 from twolocus.engine.arrays import Floats, Ints
 from twolocus.engine.cells import MEAN, summarise
+from twolocus.engine.data.traits import rescaled
 from twolocus.engine.mixed import INDEPENDENT, Correlation, Relatedness
 from twolocus.engine.resampling import generator
 from twolocus.engine.scan.family_wise import passes_of
@@ -16,10 +17,10 @@ from twolocus.engine.scan.main_effects import Means, Spreads, fit_means, fit_spr
 from twolocus.engine.scan.packed import PackedScan, whiten
 
 TYPICAL_PAIRS = 50
-OUTLYING, CAP = 4.5, 4.0
-"""In SDs. If any residual is past the first, all are capped at the second."""
-MOST_CAPPINGS, LEAST_LEFT = 10, 0.1
-"""Each capping shrinks the SD, which in a trait that is nearly all one value would go on to nothing."""
+OUTLYING = 4.5
+"""In SDs."""
+GROSS = 2
+"""A value that is so many times the range of the others beyond them would spoil even the fit of the covariates."""
 
 LEAST_SPREAD = 0.3
 """Of the mean, for a binary trait. Otherwise one unlikely case would outweigh all the other samples."""
@@ -65,8 +66,8 @@ class Null:
     whitening: Whitening | None = None
     chances: Floats | None = None
     """Each unit's chance of being affected, for a binary trait with `whitening`. `spreads` are then the units' too."""
-    capped: int = 0
-    """The samples whose residuals were too extreme for a fitted tail."""
+    ranked: bool = False
+    """Its residuals were too extreme for a fitted tail, and are normal scores."""
 
     def draw(self, scan: PackedScan, replicate: int) -> Floats:
         """With no effect to keep, this is a plain permutation within the strata."""
@@ -88,26 +89,25 @@ class Null:
 
 def fit_null(scan: PackedScan, relatedness: Relatedness, units: Ints) -> tuple[Null, PackedScan]:
     """With the scan to run, which is the given one unless something in the data could pass for interaction."""
-    capped = 0
-    if not scan.binary and passes_of(scan.request, scan.pairs):
-        scan, capped = _without_outliers(scan, units)
-    null, guarded = _fit_null(scan, relatedness, units)
-    return replace(null, capped=capped), guarded
+    ranked = (
+        None if scan.binary or not passes_of(scan.request, scan.pairs) else _without_outliers(scan, units)
+    )
+    null, guarded = _fit_null(ranked or scan, relatedness, units)
+    return replace(null, ranked=ranked is not None), guarded
 
 
-def _without_outliers(scan: PackedScan, units: Ints) -> tuple[PackedScan, int]:
-    """With their number. An outlier in a tiny cell is too rare an event for a few passes to see, and no tail foretells it."""
-    residuals = fit_means(
-        scan, scan.covariates[:, :0], INDEPENDENT, units, with_loci=scan.request.test != "overall"
-    ).residuals
-    if abs(residuals).max() <= OUTLYING * residuals.std():
-        return scan, 0
-    capped = residuals
-    for _ in range(MOST_CAPPINGS):
-        centre, reach = capped.mean(), CAP * max(capped.std(), LEAST_LEFT * np.quantile(abs(residuals), 0.99))
-        capped = residuals.clip(centre - reach, centre + reach)
-    trait = whiten((scan.trait + capped - residuals)[:, None])[:, 0]
-    return replace(scan, trait=trait), int(np.count_nonzero(capped != residuals))
+def _without_outliers(scan: PackedScan, units: Ints) -> PackedScan | None:
+    """With normal scores for residuals, if any is extreme. A few passes seldom see it fall in a tiny cell, and no tail foretells that."""
+    low, high = np.quantile(scan.trait, [0.02, 0.98])
+    reach = GROSS * (high - low) or np.inf
+    tamed = replace(scan, trait=whiten(scan.trait.clip(low - reach, high + reach)[:, None])[:, 0])
+    means = fit_means(
+        tamed, scan.covariates[:, :0], INDEPENDENT, units, with_loci=scan.request.test != "overall"
+    )
+    if abs(means.residuals).max() <= OUTLYING * means.residuals.std():
+        return None
+    trait = means.predictors + means.residuals.std() * rescaled("rank_normal", means.residuals)
+    return replace(scan, trait=whiten(trait[:, None])[:, 0])
 
 
 def _fit_null(scan: PackedScan, relatedness: Relatedness, units: Ints) -> tuple[Null, PackedScan]:

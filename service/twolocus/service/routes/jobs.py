@@ -126,7 +126,11 @@ def list_jobs(
         str | None, Query(max_length=100, description="Those that used this dataset.")
     ] = None,
     created_from: Annotated[
-        datetime | None, Query(description="At or after this time or date; UTC unless it has a zone.")
+        datetime | None,
+        Query(
+            description="At or after this time or date; UTC unless it has a zone.",
+            examples=["2020-01-01T00:00:00Z"],
+        ),
     ] = None,
     created_before: Annotated[datetime | None, Query(description="Before this time or date.")] = None,
     limit: Limit = 50,
