@@ -35,7 +35,7 @@ def test_the_tutorials_print_what_they_promise(service, tmp_path):
         assert " ".join(promised.split()) in shell(command, tmp_path, url=service.url)
     assert all(
         (tmp_path / name).exists()
-        for name in ("scan.html", "mechanism.html", "cyp2d6/clusters.svg", "sample-size.html")
+        for name in ("scan.html", "mechanism.html", "cyp2d6/clusters.svg", "pooled.html", "sample-size.html")
     )
 
 
