@@ -167,3 +167,9 @@ def test_namesakes_are_numbered_in_the_order_of_the_file():
     second = second.replace("\tA\t", "\tA,T\t").replace("1/1", "2/2")
     dataset = upload({"a.vcf": "\n".join([*header, first, second])})
     assert [dataset.column(f"m0 ({number})", "").position for number in (1, 2)] == [1, 1001]
+
+
+def test_accents_match_however_they_are_composed():
+    calls = vcf([0], [0, 1]).replace("s0", "Zoe\u0308").replace("m0", "ge\u0300ne")
+    dataset = upload({"a.vcf": calls, "y.csv": "id,y\nZoë,1\ns1,2\n"})
+    assert (dataset.overview.sample_count, dataset.names[-1]) == (2, "gène")

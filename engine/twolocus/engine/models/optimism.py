@@ -41,7 +41,7 @@ def share_to_keep(p_value: float | None, df: int, picking: Picking, alpha: float
 
 
 def assured_share(statistic: float, df: int) -> float:
-    """Of effects with this χ²: the lower confidence limit of their length, over the fitted one (Taylor and Muller, 1996)."""
+    """Of effects with this χ²: the lower confidence limit of their length, over the fitted one."""
     if statistic > special.chdtri(df, SMALLEST_P_VALUE):
         return 1 - float(special.ndtri(ASSURANCE) / np.sqrt(statistic))
     if special.chdtr(df, statistic) <= ASSURANCE:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from unicodedata import normalize
 
 import numpy as np
 
@@ -37,7 +38,7 @@ class MarkerTable:
 
 
 def marker_name(identifier: str | None, chromosome: str, position: str | int) -> str:
-    return identifier if identifier and identifier != "." else f"{chromosome}:{position}"
+    return normalize("NFC", identifier) if identifier and identifier != "." else f"{chromosome}:{position}"
 
 
 def called_column(name: str, calls: Codes, alleles: Sequence[str], chromosome: str | None) -> Column:

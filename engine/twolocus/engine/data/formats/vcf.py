@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import repeat
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from cyvcf2 import VCF
@@ -37,7 +38,7 @@ def read_vcf(file: UploadedFile, scratch: Path, *, keep_failed: bool, keeping: K
             with closing(VCF(str(path))) as reader:
                 if not (size := len(reader.samples)):
                     raise InputError(NO_GENOTYPES, file=file.name)
-                ids, part = Column.of("id", reader.samples), "variant"
+                ids, part = Column.of("id", (normalize("NFC", each) for each in reader.samples)), "variant"
                 markers = markers or MarkerTable(
                     Table(file.name, "bcf" if binary else "vcf", [ids], id_column="id")
                 )
