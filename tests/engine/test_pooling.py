@@ -157,3 +157,56 @@ def test_a_search_that_found_nothing_adds_no_evidence():
     assert figures(found) == pytest.approx(figures(alone))
     assert found.tests[0].p_value >= alone.tests[0].p_value
     assert "allows for the search" in found.summary
+
+
+@pytest.mark.parametrize(
+    ("form", "given", "others"),
+    [
+        ("f_infinity", ("add_a", "add_b", "add_add"), []),
+        ("noia_statistical", ("add_add",), ["add_a", "dom_a", "add_b", "dom_b"]),
+        ("noia_statistical", ("add_add",), None),
+    ],
+)
+def test_studies_that_report_one_product_pool_by_its_inverse_variance_at_any_frequencies(form, given, others):
+    def studies(*effects):
+        return [
+            {
+                "model": {"form": form, "effects": dict.fromkeys(given, 0.1) | {"add_add": effect}},
+                "standard_errors": dict.fromkeys(given, 0.08),
+                "full_model": others,
+                "population": {"a": {"frequency": a}, "b": {"frequency": b}},
+            }
+            for effect, (a, b) in zip(effects, ((0.3, 0.4), (0.32, 0.41), (0.28, 0.43)), strict=True)
+        ]
+
+    found = tl.meta_analysis(studies=studies(0.4, 0.4, 0.4))
+    product = next(each for each in found.effects if each.name == "add_add")
+    assert (product.estimate, product.standard_error) == pytest.approx((0.4, 0.08 / 3**0.5), rel=0.01)
+    assert found.tests[0].df == 1
+    assert "The studies differ" in tl.meta_analysis(studies=studies(0.4, -0.4, 0)).summary
+
+
+def test_parts_of_one_dataset_are_pooled_only_if_no_sample_can_be_in_two():
+    frame = FRAMES[0].assign(site=np.resize(["F", "M"], 1500), age=np.arange(1500))
+
+    def parts(*conditions):
+        return pooled(*(analysed(frame, where=each and [each]) for each in conditions))
+
+    women, young = {"column": "site", "one_of": ["F"]}, {"column": "age", "below": 800}
+    assert parts(women, women | {"one_of": ["M"]}).sample_size == 1500
+    assert parts(young, {"column": "age", "above": 800}).sample_size == 1499
+    for overlapping in (None, women | {"one_of": ["f"]}, young):
+        with pytest.raises(tl.InputError, match="count twice"):
+            parts(women, overlapping)
+
+
+def test_what_the_names_leave_open_is_said():
+    opposite = pooled(*(analysed(FRAMES[each], STATUS | {"affected": str(each)}) for each in (0, 1)))
+    assert "assumed_trait" in [note.code for note in opposite.notes]
+    loci = {"a": {"name": "x", "alleles": ["A", "G"]}, "b": {"name": "y", "alleles": ["A", "T"]}}
+    study = {
+        "model": {"form": "f_infinity", "effects": {"add_add": 0.4}},
+        "standard_errors": {"add_add": 0.1},
+    }
+    flipped = loci | {"b": {"name": "y", "alleles": ["T", "A"]}}
+    assert "count the same alleles" in pooled(study | loci, study | flipped).summary

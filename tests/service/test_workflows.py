@@ -155,3 +155,13 @@ def test_jobs_are_found_by_dataset_and_time_and_datasets_by_name_and_label(clien
     assert found("jobs", created_from=str((datetime.now(UTC) + timedelta(days=2)).date())) == []
     client.delete(f"/v1/jobs/{own[3]}")
     assert found("jobs", dataset_id=ids[1]) == [own[1]]
+
+
+def test_a_batchs_first_item_is_like_any_other_and_its_loci_keep_the_shared_settings():
+    shared = PAIR | {"trait": {"type": "quantitative"}}
+    mixed = tl.batch(PANEL, request=shared, traits=[STATUS, "level"])
+    assert [bool(row.refusal) for row in mixed.items] == [True, False]
+    coded = {"a": {"coding": "dominant"}, "trait": LEVEL}
+    [row] = tl.batch(PANEL, request=coded, pairs=[PAIR], seed=1).items
+    alone = tl.interaction_test(PANEL, a=PAIR["a"] | coded["a"], b="rs2", trait=LEVEL, seed=1)
+    assert row.p_value == alone.tests[0].p_value

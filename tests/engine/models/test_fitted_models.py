@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import twolocus as tl
-from tests.cohorts import LEVEL, analysed, cohort
+from tests.cohorts import LEVEL, STATUS, analysed, cohort
 from tests.inputs.reading import refusal
 from twolocus.engine.penetrance.request import LISTERIA
 
@@ -103,3 +103,34 @@ def test_studies_take_the_fit_s_size_selection_and_rivals():
     )
     recovery = tl.clustering_study(model=MEASURED, sample_size=100, dataset_count=2, replicates=99, seed=1)
     assert 0.7 < recovery.options["model"]["origin"]["factor"] < 1
+
+
+def test_a_job_with_a_smaller_model_is_converted_with_its_standard_error():
+    fit = analysed(
+        cohort(np.random.default_rng(3), 2000, 0.3), test=["add_add"], full_model=["add_a", "add_b"]
+    )
+    converted = tl.convert(model=fit, to=fit.parameterization).standard_errors
+    own, carried = (
+        next(each for each in both if each.name == "add_add") for both in (fit.effects, converted)
+    )
+    assert carried.standard_error == pytest.approx(own.standard_error)
+
+
+def test_a_plan_allows_for_what_censoring_costs():
+    frame = cohort(np.random.default_rng(3), 20_000, 0.2)
+    fit = analysed(frame, LEVEL | {"floor": float(frame.level.quantile(0.8))})
+    planned = tl.power(model=fit, power=0.9).sample_size
+    # A test of 4 d.f. has 90% power at a noncentrality of 15.4, which grows with the sample as the job's χ² did.
+    assert 1 < planned / (15.4 * len(frame) / stats.chi2.isf(fit.tests[0].p_value, 4)) < 1.6
+
+
+def test_a_penetrance_fit_that_was_picked_is_shrunk_without_the_scans_p_value():
+    frame = cohort(np.random.default_rng(3), 1000, 0.3)
+    fields = {"a": "rs1", "b": "rs2", "trait": STATUS, "design": "population", "replicates": 0}
+    plain, picked = (
+        tl.convert(
+            model=tl.fit_penetrance(frame, **fields, picked_from=each), link="logit"
+        ).variance.interaction
+        for each in (None, {"pair_count": 10**9})
+    )
+    assert picked < 1e-3 * plain

@@ -34,7 +34,7 @@ class BatchRequest(JobRequest):
     )
     """Each adds its fields to those of the request's `trait`. A name stands for its column."""
     pairs: list[LocusPair] | None = Field(None, min_length=1, max_length=limits.BATCH_ITEMS)
-    """With `traits` too, each pair is analysed for each trait."""
+    """Each adds its fields to those of the request's `a` and `b`. With `traits` too, each pair is analysed for each trait."""
     alpha: Alpha = 0.05
     """The false discovery rate, and the family-wise error rate, over all the items."""
 
@@ -66,7 +66,8 @@ class BatchRequest(JobRequest):
         fields = self.request | named | {"dataset_id": self.dataset_id, "seed": self.seed}
         pair, trait = divmod(index, len(self.traits or [None]))
         if self.pairs:
-            fields |= self.pairs[pair].model_dump(exclude_defaults=True)
+            for name, own in self.pairs[pair].model_dump(exclude_defaults=True).items():
+                fields[name] = (shared if isinstance(shared := fields.get(name), dict) else {}) | own
         if self.traits and isinstance(shared := fields.get("trait") or {}, dict):
             fields["trait"] = shared | self.traits[trait].model_dump(exclude_none=True)
         # A status coded 0 and 1 would pass for a marker in the scans of the other traits.

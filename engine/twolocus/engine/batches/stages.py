@@ -19,20 +19,29 @@ from twolocus.engine.errors import InputError, validated
 from twolocus.engine.stages import Chunk, Schedule, Stage
 
 TESTS_PER_CHUNK = 10
+ITEMS_TRIED = 100
 STORED_BYTES = {"interaction_test": 8000, "genotype_clustering": 20_000, "pair_scan": 200_000}
 
 
 def prepare(request: BatchRequest, dataset: Columns | None) -> Stage:
-    """What is wrong with the shared fields is refused here. What is wrong with one item is that item's refusal."""
+    """A batch is refused if none of its first items' requests is valid. Any other fault is one item's refusal."""
     assert dataset, "The request cannot be made without one"
-    try:
-        validated(BATCHED[request.analysis].request_type, request.fields_of(0))
-    except InputError as error:
+    if all(_fault_of(request, index) for index in range(min(request.count, ITEMS_TRIED))) and (
+        error := _fault_of(request, 0)
+    ):
         for fault in error.faults:
             fault.pointer = f"/request{fault.pointer or ''}"
-        raise
+        raise error
     each = TESTS_PER_CHUNK if request.analysis == "interaction_test" else 1
     return RunItems(Schedule(request.count, 1, each, 1), request, dataset)
+
+
+def _fault_of(request: BatchRequest, index: int) -> InputError | None:
+    try:
+        validated(BATCHED[request.analysis].request_type, request.fields_of(index))
+    except InputError as error:
+        return error
+    return None
 
 
 @dataclass(frozen=True)

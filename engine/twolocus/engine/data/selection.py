@@ -1,6 +1,7 @@
 """Which samples meet a condition."""
 
 import re
+from collections.abc import Iterable
 from difflib import get_close_matches
 
 import numpy as np
@@ -24,10 +25,7 @@ def meeting(condition: Condition, variable: Variable) -> tuple[Flags, Flags]:
         )
         return within, np.isnan(values)
     column = variable.column
-    # Beside Aa, the letter case is the allele.
-    cased = any(
-        len(label) == 2 and label.isalpha() and label[0] == label[1].swapcase() for label in column.labels
-    )
+    cased = _is_cased(column.labels)
     wanted = {_key(label, cased=cased) for label in condition.one_of}
     listed = np.array([_key(label, cased=cased) in wanted for label in column.labels])
     if not (met := listed[column.codes]).any():
@@ -47,6 +45,25 @@ def meeting(condition: Condition, variable: Variable) -> tuple[Flags, Flags]:
                 f"{variable.pointer}/one_of",
             )
     return met, (variable.missing & ~listed)[column.codes]
+
+
+def are_exclusive(first: Condition, second: Condition) -> bool:
+    """Whether no sample can meet both."""
+    if level_of(first.column) != level_of(second.column):
+        return False
+    if first.one_of and second.one_of:
+        cased = _is_cased([*first.one_of, *second.one_of])
+        ours, theirs = ({_key(label, cased=cased) for label in each.one_of or ()} for each in (first, second))
+        return ours.isdisjoint(theirs)
+    return any(
+        low.below is not None and high.above is not None and low.below <= high.above
+        for low, high in ((first, second), (second, first))
+    )
+
+
+def _is_cased(labels: Iterable[str]) -> bool:
+    """Beside Aa, the letter case is the allele."""
+    return any(len(label) == 2 and label.isalpha() and label[0] == label[1].swapcase() for label in labels)
 
 
 def _key(label: str, *, cased: bool) -> object:

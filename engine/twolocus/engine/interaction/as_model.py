@@ -1,6 +1,7 @@
 """A finished interaction test's estimates, as a model."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from twolocus.engine.interaction.result import InteractionTestResult
 from twolocus.engine.models.covariance import read_covariance
 from twolocus.engine.models.fitted import FittedModel, cell_numbers, completed
 from twolocus.engine.models.model import Model
-from twolocus.engine.models.parameterizations import EFFECTS, design_matrix
+from twolocus.engine.models.parameterizations import EFFECTS, INTERACTION_EFFECTS, design_matrix
 from twolocus.engine.models.population import Population
 
 
@@ -41,7 +42,7 @@ def model_in(result: InteractionTestResult) -> FittedModel:
     covariance = read_covariance(result.covariance or [], (), pointer)
     whole = occurs.all() and all(each.standard_error for each in result.effects)
     test, cases = result.tests[0], sum(cell.affected or 0 for cell in result.cells)
-    return FittedModel(
+    fit = FittedModel(
         Model(
             table.clip(0, 1) if link == "identity" else table, link, None if binary else _residual_sd(result)
         ),
@@ -53,6 +54,21 @@ def model_in(result: InteractionTestResult) -> FittedModel:
         test.p_value if test.p_value_unadjusted is None else test.p_value_unadjusted,
         design @ covariance @ design.T if whole else None,
     )
+    wald, df = wald_of_interaction(result)
+    if df and fit.model.residual_sd and (plain := fit.sample_size * fit.own_test().noncentrality) > 1e-6:
+        return replace(fit, efficiency=min(wald / plain, 1))
+    return fit
+
+
+def wald_of_interaction(result: InteractionTestResult) -> tuple[float, int]:
+    """The χ² of its interaction effects by their own covariance, and its d.f."""
+    effects = [each for each in result.effects if each.name in INTERACTION_EFFECTS and each.standard_error]
+    places, estimates = (
+        [EFFECTS.index(each.name) for each in effects],
+        np.array([each.estimate for each in effects]),
+    )
+    covariance = read_covariance(result.covariance or [], (), "")[np.ix_(places, places)]
+    return float(estimates @ np.linalg.pinv(covariance) @ estimates), len(places)
 
 
 def _residual_sd(result: InteractionTestResult) -> float | None:

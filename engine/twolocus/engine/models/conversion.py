@@ -61,6 +61,9 @@ class ConversionRequest(WithModel):
         if fit.covariance is None:
             return {}
         found = rewrite(fit.model, fit.population, "f_infinity", None, fit.covariance)
+        covariance = cast(Floats, found.covariance)
+        # An effect that a smaller model held at 0 has only rounding for its variance.
+        varies = np.diag(covariance) > 1e-13 * np.diag(covariance).max()
         effects = dict(zip(EFFECTS, found.values.tolist(), strict=True))
         model = {
             "form": "f_infinity",
@@ -70,7 +73,9 @@ class ConversionRequest(WithModel):
         }
         return {
             "model": model,
-            "covariance": [each.to_dict() for each in covariances(EFFECTS, cast(Floats, found.covariance))],
+            "covariance": [
+                each.to_dict() for each in covariances(EFFECTS, covariance * np.outer(varies, varies))
+            ],
         }
 
 
@@ -257,6 +262,11 @@ def _notes(request: ConversionRequest, model: Model, split: WithVariance) -> lis
     if split.variance and split.variance.decomposition == "joint":
         notes["loci_associated"] = (
             "The loci are correlated, so variance that two effects share is divided between them."
+        )
+    if request.model.origin and not request.covariance and not _population(request).joint.all():
+        notes["filled_cells"] = (
+            "Cells without samples got what the main effects give them. Effects that need those cells are not "
+            "estimates, and there are no standard errors here; the job's own result has them."
         )
     if request.covariance and request.to.startswith("variance_"):
         notes["first_order_errors"] = (

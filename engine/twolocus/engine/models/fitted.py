@@ -34,6 +34,8 @@ class FittedModel:
     """With every guard, but before any allowance for a search."""
     covariance: Floats | None = None
     """Of the model's predictors."""
+    efficiency: float = 1.0
+    """The share of a plain sample's information that censoring, relatives or unequal variances left the job."""
     name: str | None = None
     mechanism: dict[str, Any] | None = None
     """The same model in the allelic form."""
@@ -83,14 +85,15 @@ class FittedModel:
                 "effect that would matter as a model" + ", or set as_estimated" * (statistic > 1e-6) + ".",
                 "/model/job_id",
             )
-        return share
+        return float(share * self.efficiency**0.5)
 
 
 def cell_numbers(result: Account, cells: Iterable[Any], pointer: str) -> list[int]:
     """Row by row in the 3 × 3 table."""
     if not (result.b and result.a.alleles and result.b.alleles):
         raise InputError(
-            "That job's fit is not one of two loci with two alleles and three genotypes each.", pointer
+            "That job's fit is not one of two loci with two alleles and three genotypes each, without a coding that merges any.",
+            pointer,
         )
     return [3 * result.a.genotypes.index(cell.a) + result.b.genotypes.index(cell.b) for cell in cells]
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from twolocus.engine.binomial import oversampling_of
 from twolocus.engine.data.table import examples
@@ -59,13 +60,13 @@ def model_in(result: PenetranceFitResult, name: str | None) -> FittedModel:
         contest={"full_masking": request.full_masking or cross == "backcross"}
         | ({"models": list(dict.fromkeys([fit.name, *rivals]))[:100]} if set(rivals) - {fit.name} else {}),
     )
-    if not (picked := request.picked_from) or picked.p_value_unadjusted is None:
+    if not (picked := request.picked_from):
         return found
     searched = replace(found.own_test(), tested=SEARCHED[picked.test])
-    share = share_to_keep(picked.p_value_unadjusted, searched.df, picked, request.alpha)
-    found = replace(
-        found, interaction_p_value=picked.p_value_unadjusted if picked.test == "interaction" else None
-    )
+    if (p_value := picked.p_value_unadjusted) is None:
+        p_value = float(special.chdtrc(searched.df, result.sample_size * searched.noncentrality))
+    share = share_to_keep(p_value, searched.df, picked, request.alpha)
+    found = replace(found, interaction_p_value=p_value if picked.test == "interaction" else None)
     return found if share > AS_GOOD_AS_ALL else found.scaled(searched, share)
 
 

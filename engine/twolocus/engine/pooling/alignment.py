@@ -45,6 +45,14 @@ class Known:
         )
         return [cls(locus.name, locus.alleles, each) for locus, each in zip(loci, frequencies, strict=True)]
 
+    @property
+    def is_settled(self) -> bool:
+        """An A/T or C/G marker reads the same on the other strand, so only its frequency tells which is which."""
+        if not (self.name and self.alleles) or _are_codes(self.alleles):
+            return False
+        telling = self.frequency is not None and not CLEARLY_RARER <= self.frequency <= 1 - CLEARLY_RARER
+        return telling or set(map(str.upper, self.alleles)) not in ({"A", "T"}, {"C", "G"})
+
     def is_named_like(self, other: "Known") -> bool:
         """A variant of a VCF may have several ids."""
         if not (self.name and other.name):
@@ -75,10 +83,7 @@ def align(studies: list[list[Known]]) -> tuple[list[Known], list[Alignment]]:
             ours.filled_from(own, flipped=flip)
             for ours, own, flip in zip(pooled, orders[0], (first, second), strict=True)
         ]
-    unchecked = (
-        not all(each.name and each.alleles and not _are_codes(each.alleles) for each in loci)
-        for loci in studies
-    )
+    unchecked = (not all(each.is_settled for each in loci) for loci in studies)
     return pooled, [replace(each, unchecked=flag) for each, flag in zip(alignments, unchecked, strict=True)]
 
 

@@ -214,7 +214,7 @@ def _effect(
 
 def _notes(cohorts: list[Cohort], apart: bool, *, all_known: bool) -> Iterator[ResultNote]:
     if names := [cohort.name for cohort in cohorts if cohort.alignment.unchecked]:
-        message = f"Without names for their loci and alleles, {examples(names)} are taken to have them in the same order."
+        message = f"In {examples(names)}, neither names nor frequencies settle every locus and allele, so those are taken as given."
         yield ResultNote("assumed_alignment", message)
     if len(traits := {cohort.spec.trait.casefold() for cohort in cohorts if cohort.spec.trait}) > 1:
         message = f"The traits are named {examples(sorted(traits))}. They are taken to be one trait, in the same units and direction."
@@ -229,7 +229,10 @@ def _notes(cohorts: list[Cohort], apart: bool, *, all_known: bool) -> Iterator[R
             "estimates only if it was significant there, and a job's enter as they were shrunk.",
         )
     if not all_known:
-        yield ResultNote("not_estimable", "The studies do not determine the effects that are absent.")
+        yield ResultNote(
+            "not_estimable",
+            "The studies do not determine the effects that are absent. Those that none of them reports are taken as 0.",
+        )
 
 
 meta_analysis = Analysis(

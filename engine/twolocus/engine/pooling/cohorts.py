@@ -1,10 +1,10 @@
 """Each study as evidence on the pooled effects: its estimates, and what they are estimates of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from twolocus.engine.arrays import Floats
+from twolocus.engine.arrays import Flags, Floats
 from twolocus.engine.errors import InputError
 from twolocus.engine.models.covariance import read_covariance
 from twolocus.engine.models.parameterizations import EFFECTS, FREQUENCY_FREE, Parameterization, design_matrix
@@ -52,17 +52,25 @@ class Cohorts:
                 f"The form {form} depends on genotype frequencies, so give the population.", "/population"
             )
         at = population or ANY_POPULATION
-        design, members = design_matrix(form, at.a, at.b)[:, 1:], []
+        design, members = design_matrix(form, at.a, at.b), []
+        # No interaction is claimed on the assumption that a locus has no additive effect.
+        spoken_of = np.isin(EFFECTS, ("add_a", "add_b"))
         for index, (study, own, alignment) in enumerate(zip(studies, populations, alignments, strict=True)):
             if not own and request.population and population:
                 own = Population(population.joint.ravel()[alignment.cells].reshape(3, 3))
             contrasts, estimates, covariance = _reported(study, own, f"/studies/{index}")
-            evidence = Evidence.of(contrasts @ design[alignment.cells], estimates, covariance)
+            evidence = Evidence.of(contrasts @ design[alignment.cells, 1:], estimates, covariance)
+            spoken_of |= _spoken_of(study, own, design[alignment.cells])
             counts = not study.picked or any(
                 p is not None and p <= request.alpha
                 for p in (study.picked.interaction, study.picked.additive_by_additive)
             )
             members.append(Cohort(study.name or f"Study {index + 1}", study, alignment, evidence, counts))
+        # Small differences in the studies' frequencies would otherwise pass for information on the other effects.
+        members = [
+            replace(each, evidence=replace(each.evidence, design=each.evidence.design * spoken_of[1:]))
+            for each in members
+        ]
         return cls(members, loci, form, population, link)
 
     @property
@@ -112,6 +120,15 @@ def _average(
         if own:
             joint[alignment.cells] += own.joint.ravel() * ((sized and study.sample_size) or 1)
     return Population(joint.reshape(3, 3) / joint.sum()) if joint.any() else None
+
+
+def _spoken_of(study: StudySpec, population: Population | None, pooled_design: Floats) -> Flags:
+    """Which of the pooled effects it takes to write those that the study reports."""
+    assert study.model
+    at = population or ANY_POPULATION
+    given = [EFFECTS.index(name) for name, value in study.model.effects or () if value is not None]
+    own = design_matrix(study.model.parameterization, at.a, at.b)[:, given]
+    return np.asarray((abs(np.linalg.solve(pooled_design, own)) > 1e-7).any(axis=1))
 
 
 def _reported(study: StudySpec, population: Population | None, pointer: str) -> tuple[Floats, Floats, Floats]:

@@ -1,21 +1,20 @@
 """The request of a meta-analysis."""
 
+from itertools import product, starmap
 from typing import Any, Self
 
-import numpy as np
 from pydantic import Field, model_validator
 from scipy import special
 
 from twolocus.engine import limits
-from twolocus.engine.data.request import Trait
+from twolocus.engine.data.request import Condition, Trait
+from twolocus.engine.data.selection import are_exclusive
 from twolocus.engine.errors import InputError
-from twolocus.engine.interaction.as_model import table_of
+from twolocus.engine.interaction.as_model import table_of, wald_of_interaction
 from twolocus.engine.interaction.result import InteractionTestResult
-from twolocus.engine.models.covariance import CovarianceEntry, read_covariance
+from twolocus.engine.models.covariance import CovarianceEntry
 from twolocus.engine.models.parameterizations import (
-    EFFECTS,
     GENETIC_EFFECTS,
-    INTERACTION_EFFECTS,
     Parameterization,
 )
 from twolocus.engine.models.population import PopulationSpec
@@ -122,32 +121,26 @@ class StudySpec(JobReference):
                 "population": {"joint": [cell.to_dict() for cell in cell_values(frequencies)]},
                 "full_model": fitted,
                 "sample_size": result.sample_size,
-                "trait": result.trait_name,
+                "trait": result.trait_name and _defined(result.trait_name, trait),
                 "transform": trait.rescaling,
                 "picked": picked if "picked_from" in result.options else None,
             }
         )
 
 
+def _defined(name: str, trait: Trait) -> str:
+    """One column can make two traits."""
+    settings = trait.model_dump(include={"affected", "affected_below", "affected_above"}, exclude_none=True)
+    return name[:100] + "".join(f" ({key}: {value!s:.50})" for key, value in settings.items())
+
+
 def _inflation(result: InteractionTestResult) -> float:
     """What makes Wald's χ² of interaction no stronger than the job's own test, which knows that small cells' variances are noisy."""
-    test, places = (
-        result.tests[0],
-        [
-            EFFECTS.index(each.name)
-            for each in result.effects
-            if each.name in INTERACTION_EFFECTS and each.standard_error
-        ],
-    )
-    if result.trait_type == "binary" or test.p_value_method in ("asymptotic", "mixed_model") or not places:
+    test, (wald, df) = result.tests[0], wald_of_interaction(result)
+    if result.trait_type == "binary" or test.p_value_method in ("asymptotic", "mixed_model") or not df:
         return 1.0
     p_value = test.p_value if test.p_value_unadjusted is None else test.p_value_unadjusted
-    estimates = np.array(
-        [each.estimate for each in result.effects if each.name in INTERACTION_EFFECTS and each.standard_error]
-    )
-    covariance = read_covariance(result.covariance or [], (), "")[np.ix_(places, places)]
-    wald = estimates @ np.linalg.pinv(covariance) @ estimates
-    return float(max(wald / special.chdtri(len(places), min(max(p_value or 0, 1e-300), 0.9)), 1))
+    return float(max(wald / special.chdtri(df, min(max(p_value or 0, 1e-300), 0.9)), 1))
 
 
 class MetaAnalysisRequest(RequestModel):
@@ -161,19 +154,19 @@ class MetaAnalysisRequest(RequestModel):
     confidence: Confidence = 0.95
 
     def resolved(self, find: FindResult) -> Self:
-        studies, seen = list(self.studies), dict[str, int]()
+        studies, seen = list(self.studies), dict[str | None, list[tuple[int, list[Condition]]]]()
         for index, study in enumerate(self.studies):
             if not study.job_id:
                 continue
             result, pointer = find(study, f"/studies/{index}"), f"/studies/{index}/job_id"
             if not isinstance(result, InteractionTestResult):
                 raise InputError("Only an interaction test has effects to pool.", pointer)
-            samples = repr((result.input_hash, result.options.get("where")))
-            if seen.setdefault(samples, index) != index:
-                message = (
-                    f"This job has the samples of study {seen[samples] + 1}, and they would count twice."
-                )
-                raise InputError(message, pointer)
+            where = [Condition(**each) for each in result.options.get("where", ())]
+            for earlier, theirs in seen.setdefault(result.input_hash, []):
+                if not any(starmap(are_exclusive, product(where, theirs))):
+                    message = f"This job may share samples with study {earlier + 1}, and they would count twice. Parts of one dataset need a where that keeps them apart."
+                    raise InputError(message, pointer)
+            seen[result.input_hash].append((index, where))
             studies[index] = study.written_out(result, pointer)
         return self.model_copy(update={"studies": studies})
 
@@ -193,7 +186,7 @@ def _published(name: str, effect: float, error: float, frequencies: tuple[float,
 EXAMPLE = {
     "studies": [
         _published("North", 0.31, 0.11, (0.3, 0.4)),
-        _published("South", 0.18, 0.09, (0.3, 0.4)),
-        _published("West", 0.26, 0.15, (0.3, 0.4)),
+        _published("South", 0.18, 0.09, (0.33, 0.41)),
+        _published("West", 0.26, 0.15, (0.28, 0.44)),
     ]
 }

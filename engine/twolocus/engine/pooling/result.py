@@ -103,6 +103,8 @@ class MetaAnalysisResult(Result):
                 f"The studies {doubt} in these effects ({evidence(spread.p_value)}, I² = {spread.i_squared:.0%}); "
                 f"allowing for that, their average has {evidence(test.random_p_value or 0)}."
             )
+            if any(note.code == "assumed_alignment" for note in self.notes):
+                sentences.append("Check that they count the same alleles, which their names do not settle.")
         elif spread:
             sentences.append(f"They are not shown to differ in these effects ({evidence(spread.p_value)}).")
         needed = max(self.studies, key=lambda study: study.p_value_without or 0)
