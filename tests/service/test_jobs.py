@@ -98,7 +98,7 @@ def test_a_dataset_stays_while_a_job_needs_it(client):
         ("/v1/jobs?status=", "status"),
         ("/v1/jobs?status=failed&status=queued", "status"),
         ("/v1/jobs?kind=penetrance-fits", "kind"),
-        ("/v1/datasets?name=x", "name"),
+        ("/v1/datasets?kind=x", "kind"),
     ],
 )
 def test_a_filter_that_would_be_ignored_is_refused(client, path, parameter):
@@ -109,7 +109,7 @@ def test_a_filter_that_would_be_ignored_is_refused(client, path, parameter):
 def test_every_route_refuses_a_parameter_that_it_does_not_know(client):
     for path, operations in client.get("/openapi.json").json()["paths"].items():
         for method in operations:
-            reply = client.request(method, path.format(id="0" * 24, name="x"), params={"wiat": 5})
+            reply = client.request(method, path.format(id="0" * 24, name="x", number=1), params={"wiat": 5})
             assert (reply.status_code, reply.json()["errors"][0]["parameter"]) == (422, "wiat"), path
 
 

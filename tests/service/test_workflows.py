@@ -11,7 +11,7 @@ import twolocus as tl
 from tests.cohorts import LEVEL, STATUS, cohort
 
 RNG = np.random.default_rng(1)
-PANEL = cohort(RNG, 600, 0.5).assign(rs3=RNG.choice(["AA", "AC", "CC"], 600), broken="x")
+PANEL = cohort(RNG, 600, 0.8).assign(rs3=RNG.choice(["AA", "AC", "CC"], 600), broken="x")
 PANEL = pd.concat([PANEL, pd.DataFrame(RNG.normal(size=(600, 11)).round(3)).add_prefix("y")], axis=1)
 TRAITS = ["broken", "level", *(f"y{number}" for number in range(11))]
 PAIR = {"a": {"column": "rs1"}, "b": {"column": "rs2"}}
@@ -49,7 +49,7 @@ def test_a_scan_s_pair_goes_on_to_every_analysis_and_to_its_replication(client, 
     second = finished(
         client,
         "interaction-tests",
-        {"dataset_id": upload(client, cohort(RNG, size, 0.5)), "trait": STATUS} | PAIR,
+        {"dataset_id": upload(client, cohort(RNG, size, 0.8)), "trait": STATUS} | PAIR,
     )
     body = {"studies": [{"job_id": job["id"]} for job in (first, second)]}
     pooled = client.post("/v1/meta-analyses", json=body).json()

@@ -17,7 +17,8 @@ from tests.engine.models.examples import (
 from twolocus.engine.errors import InputError
 from twolocus.engine.links import LINKS
 from twolocus.engine.models import patterns
-from twolocus.engine.models.forms import covariance_of_predictors, marginal_means, rewrite
+from twolocus.engine.models.covariance import read_covariance
+from twolocus.engine.models.forms import marginal_means, rewrite
 from twolocus.engine.models.model import Model
 from twolocus.engine.models.parameterizations import (
     EFFECTS,
@@ -26,6 +27,7 @@ from twolocus.engine.models.parameterizations import (
     design_matrix,
 )
 from twolocus.engine.models.population import Population, hardy_weinberg
+from twolocus.engine.models.replies import covariances
 from twolocus.engine.models.variance import components, factor_maps, standard_effects
 
 forms, links = st.sampled_from(PARAMETERIZATIONS), st.sampled_from(LINKS)
@@ -126,7 +128,8 @@ def test_standard_errors_follow_the_numerical_derivative(to, link):
             for step in 1e-6 * np.eye(9)
         ]
     )
-    carried = converted(effects, covariance_of_predictors(root @ root.T, "f2", population)).covariance
+    of_cells = design_matrix("f2", population.a, population.b) @ root
+    carried = converted(effects, of_cells @ of_cells.T).covariance
     assert_allclose(carried, slopes @ root @ root.T @ slopes.T, rtol=1e-5, atol=1e-11)
 
 
@@ -175,7 +178,7 @@ def test_an_unreachable_heritability_names_the_most_that_is_reachable():
         (lambda: patterns.with_heritability("M511", 0.1, F2), "flat"),
         (lambda: patterns.pattern("M512"), "no pattern"),
         (lambda: Population.independent(hardy_weinberg(0), hardy_weinberg(0.5)), "one genotype"),
-        (lambda: covariance_of_predictors(2 - np.eye(9), "f2", F2), "semidefinite"),
+        (lambda: read_covariance(covariances(EFFECTS, 2 - np.eye(9)), (), ""), "semidefinite"),
     ],
 )
 def test_what_has_no_answer_says_why(question, words):

@@ -111,7 +111,7 @@ class BatchResult(JobResult):
     def finding(self) -> str:
         refused = [row for row in self.items if row.refusal]
         ending = (
-            f" {counted(len(refused), 'item was', 'items were')} refused; the first is {self.label(refused[0])}: {refused[0].refusal}"
+            f" {counted(len(refused), 'item was', 'items were')} refused; the first is {self.label(refused[0])}: {(refused[0].refusal or '').splitlines()[0]}"
             if refused
             else ""
         )
@@ -128,7 +128,7 @@ class BatchResult(JobResult):
         tested = counted(
             self.tested_count,
             "test"
-            if {"traits", "pairs"} <= self.options.keys()
+            if {"traits", "pairs"} <= self.options.keys() or "exposure" in asked
             else "trait"
             if "traits" in self.options
             else "pair",
@@ -143,6 +143,8 @@ class BatchResult(JobResult):
             best = (
                 f"The best is {self.label(ranked[0])} ({evidence(ranked[0].p_value or 0)} before adjustment)."
             )
+            if self.tested_count == 1:
+                return f"The one test does not show {sought} ({evidence(ranked[0].p_value or 0)}).{ending}"
             return f"None of {tested} shows {sought} {level}. {best}{ending}"
         names = joined(
             [
