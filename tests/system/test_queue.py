@@ -27,6 +27,9 @@ def test_keys_take_turns_and_then_their_jobs_and_a_small_job_passes_them_all(clu
     cluster.start_worker()
     # Each job's first stage is small, and several of its steps fit in one turn.
     wait_for(lambda: min(steps(many, "total") + steps(few, "total")) > 10)
+    # The turn in which a first stage ended is a small job's, which is longer and goes on for some steps.
+    settled = sum(steps(few)) + 5
+    wait_for(lambda: sum(steps(few)) >= settled)
     before, [alone] = steps(many), steps(few)
     wait_for(lambda: sum(steps(few)) >= alone + 6)
     gains = [now - then for now, then in zip(steps(many), before, strict=True)]

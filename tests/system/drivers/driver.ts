@@ -9,9 +9,10 @@ const configuration = new twolocus.Configuration({ basePath: process.argv[2], ac
 
 const pascal = (name: string) => name.replace(/(?:^|_)(.)/g, (_, letter) => letter.toUpperCase());
 const camel = (name: string) => name[0].toLowerCase() + pascal(name).slice(1);
+const typed = (value: any) => (/^\d{4}-\d\d-\d\dT/.test(value) ? new Date(value) : value);
 
 async function make(call: any) {
-  const given = Object.fromEntries(Object.entries(call.parameters).map(([name, value]) => [camel(name), value]));
+  const given = Object.fromEntries(Object.entries(call.parameters).map(([name, value]) => [camel(name), typed(value)]));
   if (call.file) given.files = [new File([readFileSync(call.file)], basename(call.file))];
   if (call.body) given[camel(call.body_type)] = exported[`${call.body_type}FromJSON`](call.body);
   const reply = await new exported[`${pascal(call.tag)}Api`](configuration)[camel(call.operation)](given);
