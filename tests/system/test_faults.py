@@ -14,7 +14,7 @@ from twolocus.engine.studies.simulation.stages import simulate
 ROUTE = "penetrance-fits"
 FAULTY = [sys.executable, faulty_worker.__file__]
 QUICK = LISTERIA | {"models": ["logistic"], "replicates": 0}
-LONG = LISTERIA | {"models": ["IM(a2c/b2i)", "CAM3(a2/b1)"], "replicates": 20_000}
+LONG = LISTERIA | {"models": ["IM(a2c/b2i)", "CAM3(a2/b1)"], "replicates": 400_000}
 
 
 @pytest.fixture(scope="module")
