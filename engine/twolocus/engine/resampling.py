@@ -40,6 +40,11 @@ def fewest_replicates(alpha: float) -> int:
     return math.ceil(5 / alpha - 1 - 1e-9)
 
 
+def is_at_floor(p_value: float, replicates: int) -> bool:
+    """No replicate did as well, so the p-value is only an upper bound."""
+    return p_value * (1 + replicates) < 1.5
+
+
 def require_enough_replicates(replicates: int, alpha: float) -> None:
     if 0 < replicates < (fewest := fewest_replicates(alpha)):
         message = f"A decision at alpha {alpha:g} needs at least {fewest} replicates, or 0 for no resampling."

@@ -11,6 +11,7 @@ from twolocus.engine.errors import InputError, validated
 from twolocus.engine.interaction.result import InteractionTestResult
 from twolocus.engine.interaction.stages import interaction_test
 from twolocus.engine.reports.result import JobResult
+from twolocus.engine.resampling import is_at_floor
 from twolocus.engine.scan.result import PairScanResult
 from twolocus.engine.scan.stages import scan_pairs
 from twolocus.engine.stages import CHUNK_SECONDS, Stage, require_time
@@ -65,7 +66,7 @@ def _row_of(result: JobResult) -> dict[str, Any]:
             test = next((each for each in tests if each.name == "chosen"), tests[0])
             return row | {"p_value": test.p_value, "verdict": result.scale_check.verdict}
         case GenotypeClusteringResult(p_value=float(p_value), p_value_asymptotic=tail):
-            at_floor = p_value * (1 + result.options["replicates"]) < 1.5
+            at_floor = is_at_floor(p_value, result.options["replicates"])
             return row | {"p_value": _least(p_value, tail if at_floor else None)}
         case PairScanResult(peaks=[_, *_] as peaks, single_loci=[_, *_]) if result.test != "overall":
             peak = min(peaks, key=lambda each: (each.p_value or 1, -(each.lod_joint or 0)))

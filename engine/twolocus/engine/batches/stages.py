@@ -26,22 +26,23 @@ STORED_BYTES = {"interaction_test": 8000, "genotype_clustering": 20_000, "pair_s
 def prepare(request: BatchRequest, dataset: Columns | None) -> Stage:
     """A batch is refused if none of its first items' requests is valid. Any other fault is one item's refusal."""
     assert dataset, "The request cannot be made without one"
-    if all(_fault_of(request, index) for index in range(min(request.count, ITEMS_TRIED))) and (
-        error := _fault_of(request, 0)
-    ):
-        for fault in error.faults:
-            fault.pointer = f"/request{fault.pointer or ''}"
-        raise error
+    _require_a_valid_item(request)
     each = TESTS_PER_CHUNK if request.analysis == "interaction_test" else 1
     return RunItems(Schedule(request.count, 1, each, 1), request, dataset)
 
 
-def _fault_of(request: BatchRequest, index: int) -> InputError | None:
-    try:
-        validated(BATCHED[request.analysis].request_type, request.fields_of(index))
-    except InputError as error:
-        return error
-    return None
+def _require_a_valid_item(request: BatchRequest) -> None:
+    errors = []
+    for index in range(min(request.count, ITEMS_TRIED)):
+        try:
+            validated(BATCHED[request.analysis].request_type, request.fields_of(index))
+        except InputError as error:
+            errors.append(error)
+        else:
+            return
+    for fault in errors[0].faults:
+        fault.pointer = f"/request{fault.pointer or ''}"
+    raise errors[0]
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from twolocus.engine.data.loci import LocusEcho
 from twolocus.engine.errors import InputError, validated
 from twolocus.engine.reports.phrases import counted, evidence, joined, rounded
 from twolocus.engine.reports.result import JobResult
+from twolocus.engine.resampling import is_at_floor
 from twolocus.engine.schema import AnyObject, ReplyModel
 
 if TYPE_CHECKING:
@@ -301,7 +302,7 @@ class GenotypeClusteringResult(ClusteringAccount, JobResult):
 
     def _any_effect(self) -> str:
         p_value, tail = self.steps[0].p_value, self.p_value_asymptotic
-        if p_value * (1 + self.options["replicates"]) > 1.5:
+        if not is_at_floor(p_value, self.options["replicates"]):
             return evidence(p_value)
         floor = f"none of {self.options['replicates']:,} replicates did as well"
         return (

@@ -51,7 +51,7 @@ def model_in(result: InteractionTestResult) -> FittedModel:
         cases / result.sample_size if selected or request.prevalence else None,
         selected,
         request.binary_link,
-        test.p_value if test.p_value_unadjusted is None else test.p_value_unadjusted,
+        test.p_value_before_search,
         design @ covariance @ design.T if whole else None,
     )
     wald, df = wald_of_interaction(result)

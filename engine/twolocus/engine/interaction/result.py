@@ -61,6 +61,10 @@ class EffectTest(ReplyModel):
     coefficient: Interval | None = None
     """That of the product of the allele counts, in the additive_by_additive test."""
 
+    @property
+    def p_value_before_search(self) -> float | None:
+        return self.p_value if self.p_value_unadjusted is None else self.p_value_unadjusted
+
     @classmethod
     def asymptotic(cls, name: str, df: int, statistic: float, residual_df: int | None = None) -> Self:
         """Against χ², or against F if there are residual d.f."""

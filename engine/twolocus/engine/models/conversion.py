@@ -178,7 +178,10 @@ def _answer(request: ConversionRequest, _: Columns | None) -> ConversionResult:
         model=_converted_model(converted, request.to, population),
         trait_type="binary" if model.link else "quantitative",
         design_matrix=_design_rows(request.to, population) if request.design_matrix else None,
-        notes=[*request.model.assumptions(model, population), *_notes(request, converted.model, split)],
+        notes=[
+            *request.model.assumptions(model, population),
+            *_notes(request, converted.model, population, split),
+        ],
         **fields,
     )
 
@@ -252,7 +255,9 @@ def _design_rows(form: Form, population: Population) -> list[DesignRow]:
     ]
 
 
-def _notes(request: ConversionRequest, model: Model, split: WithVariance) -> list[ResultNote]:
+def _notes(
+    request: ConversionRequest, model: Model, population: Population, split: WithVariance
+) -> list[ResultNote]:
     notes = {}
     if not request.population:
         notes["no_population"] = "Prevalence, marginal values and variances need the population."
@@ -263,7 +268,7 @@ def _notes(request: ConversionRequest, model: Model, split: WithVariance) -> lis
         notes["loci_associated"] = (
             "The loci are correlated, so variance that two effects share is divided between them."
         )
-    if request.model.origin and not request.covariance and not _population(request).joint.all():
+    if request.model.origin and not request.covariance and not population.joint.all():
         notes["filled_cells"] = (
             "Cells without samples got what the main effects give them. Effects that need those cells are not "
             "estimates, and there are no standard errors here; the job's own result has them."

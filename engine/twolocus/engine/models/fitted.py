@@ -101,9 +101,6 @@ def cell_numbers(result: Account, cells: Iterable[Any], pointer: str) -> list[in
 def completed(predictors: Floats, weights: Floats) -> Floats:
     """As 3 × 3. A cell that is not known gets what the two loci's main effects give it."""
     known, even = ~np.isnan(predictors), np.full(3, 1 / 3)
-    main, roots = (
-        design_matrix("unweighted", even, even)[:, :5],
-        np.sqrt(weights[~np.isnan(predictors)] + 1e-9),
-    )
+    main, roots = design_matrix("unweighted", even, even)[:, :5], np.sqrt(weights[known] + 1e-9)
     effects = np.linalg.lstsq(main[known] * roots[:, None], predictors[known] * roots)[0]
     return np.where(known, predictors, main @ effects).reshape(3, 3)

@@ -5,6 +5,7 @@ from scipy import special, stats
 from scipy.optimize import brentq
 
 from twolocus.engine.data.request import Picking
+from twolocus.engine.resampling import is_at_floor
 
 ASSURANCE = 0.9
 """The chance that the true effects are at least as large as those planned for."""
@@ -17,8 +18,7 @@ def adjusted_p_value(p_value: float, picking: Picking, *, searched: bool) -> flo
     adjusted, unadjusted = picking.p_value_adjusted, picking.p_value_unadjusted
     if not searched or adjusted is None:
         return min(picking.pair_count * p_value, 1.0)
-    # If no replicate did as well, the scan's p-value is only an upper bound.
-    least = 0.0 if adjusted * (picking.replicates + 1) < 1.5 else adjusted
+    least = 0.0 if is_at_floor(adjusted, picking.replicates) else adjusted
     factor = min(picking.pair_count, adjusted / unadjusted) if unadjusted else picking.pair_count
     return min(max(max(factor, 1) * p_value, least), 1.0)
 

@@ -1,6 +1,7 @@
 """The parts that the replies about effects share."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from twolocus.engine.arrays import Floats
 from twolocus.engine.schema import ReplyModel
@@ -77,6 +78,11 @@ def covariances(names: Sequence[str], matrix: Floats) -> list[Covariance]:
         for row in range(len(names))
         for column in range(row, len(names))
     ]
+
+
+def request_cells(table: Floats) -> list[dict[str, Any]]:
+    """A table as the JSON of a request's `cells` or `joint`."""
+    return [cell.to_dict() for cell in cell_values(table)]
 
 
 def cell_values(table: Floats) -> list[CellValue]:

@@ -3,12 +3,11 @@
 from dataclasses import replace
 from typing import Any, Self
 
-from twolocus.engine.arrays import Floats
 from twolocus.engine.errors import InputError, validated
 from twolocus.engine.models.fitted import FittedModel
 from twolocus.engine.models.planned_test import PlannedTest
 from twolocus.engine.models.population import PopulationSpec
-from twolocus.engine.models.replies import cell_values
+from twolocus.engine.models.replies import request_cells
 from twolocus.engine.models.spec import ModelSpec
 from twolocus.engine.schema import FindResult, RequestModel
 
@@ -49,7 +48,9 @@ class WithModel(RequestModel):
             "selected": fit.selected,
         }
         fields = self.model_dump(exclude_none=True) | {"model": written_out(fit)}
-        fields |= {} if self.has_population() else {"population": {"joint": _cells(fit.population.joint)}}
+        fields |= (
+            {} if self.has_population() else {"population": {"joint": request_cells(fit.population.joint)}}
+        )
         fields |= self.defaults_from(fit)
         return validated(type(self), fields | {"model": fields["model"] | {"origin": origin}})
 
@@ -80,11 +81,11 @@ class WithModel(RequestModel):
 def written_out(fit: FittedModel) -> dict[str, Any]:
     model = fit.model
     if model.link is None:
-        return {"form": "genotype_means", "cells": _cells(model.means), "residual_sd": model.residual_sd}
+        return {
+            "form": "genotype_means",
+            "cells": request_cells(model.means),
+            "residual_sd": model.residual_sd,
+        }
     if model.link == "logit":
-        return {"form": "log_odds", "cells": _cells(model.predictors)}
-    return fit.mechanism or {"form": "penetrance", "cells": _cells(model.means)}
-
-
-def _cells(table: Floats) -> list[dict[str, Any]]:
-    return [cell.to_dict() for cell in cell_values(table)]
+        return {"form": "log_odds", "cells": request_cells(model.predictors)}
+    return fit.mechanism or {"form": "penetrance", "cells": request_cells(model.means)}

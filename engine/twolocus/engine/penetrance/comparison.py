@@ -8,9 +8,9 @@ import numpy as np
 from scipy import special
 
 from twolocus.engine import limits
-from twolocus.engine.arrays import Floats
 from twolocus.engine.cells import exact_interval
 from twolocus.engine.models.mechanisms import NO_EFFECT, AllelicModel
+from twolocus.engine.models.replies import request_cells
 from twolocus.engine.penetrance.bootstrap import replicas_of
 from twolocus.engine.penetrance.description import Solution
 from twolocus.engine.penetrance.identifiability import fingerprint, parameter_count
@@ -217,13 +217,7 @@ def _follow_up(
         return None
     model, solution = candidates[0].model, solutions[members[0]]
 
-    def table(values: Floats | list[float]) -> list[dict[str, Any]]:
-        return [
-            {"a": str(cell // 3), "b": str(cell % 3), "value": float(value)}
-            for cell, value in enumerate(values)
-        ]
-
-    truth: dict[str, Any] = {"form": "penetrance", "cells": table(solution.risks)}
+    truth: dict[str, Any] = {"form": "penetrance", "cells": request_cells(np.array(solution.risks))}
     if isinstance(model, AllelicModel):
         truth = {
             "form": "allelic",
@@ -233,7 +227,7 @@ def _follow_up(
     size = max(round(study.as_called.total.sum()), 2)
     body = {
         "model": truth,
-        "population": {"joint": table(study.design_frequencies)},
+        "population": {"joint": request_cells(study.design_frequencies)},
         "models": [each.model.name for each in candidates],
         "full_masking": request.full_masking,
         "sample_size": min(size, limits.SIMULATED_SAMPLES),

@@ -19,7 +19,7 @@ from twolocus.engine.models.parameterizations import (
 )
 from twolocus.engine.models.population import PopulationSpec
 from twolocus.engine.models.power import GeneticEffect
-from twolocus.engine.models.replies import cell_values
+from twolocus.engine.models.replies import request_cells
 from twolocus.engine.models.spec import EffectValues, ModelSpec
 from twolocus.engine.schema import (
     Alpha,
@@ -118,7 +118,7 @@ class StudySpec(JobReference):
                 "covariance": [
                     each.to_dict() | {"value": inflation * each.value} for each in result.covariance
                 ],
-                "population": {"joint": [cell.to_dict() for cell in cell_values(frequencies)]},
+                "population": {"joint": request_cells(frequencies)},
                 "full_model": fitted,
                 "sample_size": result.sample_size,
                 "trait": result.trait_name and _defined(result.trait_name, trait),
@@ -139,8 +139,7 @@ def _inflation(result: InteractionTestResult) -> float:
     test, (wald, df) = result.tests[0], wald_of_interaction(result)
     if result.trait_type == "binary" or test.p_value_method in ("asymptotic", "mixed_model") or not df:
         return 1.0
-    p_value = test.p_value if test.p_value_unadjusted is None else test.p_value_unadjusted
-    return float(max(wald / special.chdtri(df, min(max(p_value or 0, 1e-300), 0.9)), 1))
+    return float(max(wald / special.chdtri(df, min(max(test.p_value_before_search or 0, 1e-300), 0.9)), 1))
 
 
 class MetaAnalysisRequest(RequestModel):
